@@ -1,0 +1,14 @@
+#pragma once
+
+namespace pn {
+
+constexpr int kMaxThreads = 256;
+
+// The most threads that a call from this thread may use. It follows set_thread_count() if that was called, and else
+// OpenMP's setting and the CPU quota. A lower limit put on OpenMP later, as threadpoolctl does, holds over both.
+int thread_count();
+void set_thread_count(int count);
+
+bool has_openmp();
+
+}  // namespace pn
