@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/index.h"
@@ -18,8 +19,12 @@ struct RandomState {
 RandomState random_state();
 void set_random_state(RandomState state);
 
-// The key of a new draw from the process's generator.
+// The key of a new draw.
 RandomKey next_random_key();
+
+// Gives the calling thread a generator of its own for the three above, or with nullopt the process's. Returns what it
+// had before.
+std::optional<RandomState> exchange_own_generator(std::optional<RandomState> state);
 
 constexpr std::uint64_t kSplitMixStep = 0x9e3779b97f4a7c15;
 
