@@ -19,6 +19,7 @@ enum OpFlags : unsigned {
   kKeepsOutput = 1,  // the gradient reads pass.output()
   kKeepsState = 2,   // the gradient's closure holds arrays, to be freed once it has run
   kAnyOrder = 4,     // when pass.creates_graph(), the gradient is made of other ops
+  kMovesValues = 8,  // the output holds the first input's values, or some of them
 };
 
 struct Attribute {
@@ -41,7 +42,8 @@ struct Input {
 inline Input keep(const Tensor& tensor, bool is_needed = true) { return {tensor, is_needed}; }
 
 struct Inputs : std::span<const Input> {
-  using span::span;
+  Inputs(const std::vector<Input>& list) : span(list) {}
+  Inputs(const Input* first, std::size_t count) : span(first, count) {}
   Inputs(std::initializer_list<Input> list) : span(list.begin(), list.size()) {}
 };
 
@@ -62,6 +64,12 @@ class Node : public Counted {
   virtual ~Node() = default;
   static void destroy(Node* node);
   const char* name() const { return name_; }
+  // The node that computed this one's values, past those that only moved them. Null if they are a leaf's.
+  const Node* origin() const {
+    const Node* node = this;
+    while (node && node->flags_ & kMovesValues) node = node->edges_[0].node.get();
+    return node;
+  }
 
   template <class Gradient>
   static void record(const Op& op, std::span<Tensor> outputs, Inputs inputs, Gradient&& gradient);
@@ -111,6 +119,7 @@ class Backward {
   Tensor output(int index = 0) const;
   const Array& output_array(int index = 0) const { return node_.outputs_[index].array; }
 
+  int input_count() const { return static_cast<int>(node_.edges_.size()); }
   bool wants(int index) const;
   bool creates_graph() const { return mode.records_gradients; }
   // Memory for the gradient of a kept input or a leaf, in its layout. For a leaf it is the same from step to step,

@@ -22,7 +22,7 @@ inline Tensor as_float(const Tensor& x) { return is_float(x.dtype()) ? x : cast(
 // As int64. Floats must be whole numbers. `what` names one of them in errors, such as "label".
 Array as_ids(const char* op, const char* what, const Array& ids);
 
-// A view must not outlive memory that was only lent for one call.
+// For a gradient to hold: a copy, if the memory belongs to NumPy and so may change.
 Array owned(const Array& array);
 
 }  // namespace pn

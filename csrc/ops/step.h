@@ -23,6 +23,17 @@ class Step {
   virtual const Tensor* weight() const { return nullptr; }
 };
 
+// The step of a layer that has no weights and fuses with nothing: `body` is a function of the input.
+template <class Body>
+StepPtr step_from(Body body) {
+  struct Call final : Step {
+    explicit Call(Body&& function) : call(std::move(function)) {}
+    Tensor run(const Tensor& x) const override { return call(x); }
+    Body call;
+  };
+  return std::make_shared<Call>(std::move(body));
+}
+
 // Runs the steps in order, with neighbours fused.
 StepPtr chain(const std::vector<StepPtr>& steps);
 
