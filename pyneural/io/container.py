@@ -1,0 +1,124 @@
+"""Named arrays in a safetensors file, with a description in JSON among its metadata."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyneural.io.atomic import FilePath, replacing
+
+FORMAT_VERSION = 1
+MAX_HEADER_BYTES = 16 << 20
+MAX_DEPTH = 64
+RESERVED_NAME = "__metadata__"
+
+_VERSION_KEY = "pyneural.version"
+_DTYPES = {
+    "BOOL": "?",
+    **{f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)},
+    **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
+}
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Contents(NamedTuple):
+    arrays: Arrays
+    metadata: dict[str, str]
+
+    def has(self, kind: str) -> bool:
+        return f"pyneural.{kind}" in self.metadata
+
+    def description(self, kind: str) -> Any:
+        try:
+            return json.loads(self.metadata[f"pyneural.{kind}"])
+        except RecursionError:
+            raise too_deep() from None
+        except ValueError as error:
+            raise ValueError(f"its description is damaged: {error}") from None
+
+
+def too_deep() -> ValueError:
+    return ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+
+
+def can_hold(dtype: np.dtype[Any]) -> bool:
+    return any(dtype.newbyteorder("<") == known for known in _DTYPES.values())
+
+
+@contextmanager
+def naming(op: str, path: FilePath) -> Iterator[None]:
+    """Puts the op and the file in front of each complaint."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{op}: {os.fspath(path)}: {error}") from None
+
+
+def write(path: FilePath, arrays: Mapping[str, NDArray[Any]], kind: str, description: Any) -> None:
+    import safetensors.numpy
+
+    # safetensors copies an array's memory as it lies, whatever its strides.
+    dense = {name: np.asarray(array, array.dtype.newbyteorder("<"), order="C") for name, array in arrays.items()}
+    metadata = {
+        "format": "pt",  # tells Hugging Face's loaders that the layouts are PyTorch's
+        _VERSION_KEY: str(FORMAT_VERSION),
+        f"pyneural.{kind}": json.dumps(description, separators=(",", ":")),
+    }
+    with replacing(path) as draft:
+        try:
+            safetensors.numpy.save_file(dense, draft, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"cannot write {os.fspath(path)}: {error}") from None
+        _check_header(draft)  # what could not be loaded must not replace what could
+
+
+def read(path: FilePath) -> Contents:
+    """bfloat16, which NumPy lacks, comes back as float32."""
+    import safetensors
+
+    _check_header(path)
+    try:
+        with safetensors.safe_open(os.fspath(path), "numpy") as file:
+            metadata, names = file.metadata() or {}, file.keys()
+            _check_version(metadata.get(_VERSION_KEY, "1"))
+            if all(file.get_slice(name).get_dtype() in _DTYPES for name in names):
+                return Contents({name: file.get_tensor(name) for name in names}, metadata)
+        entries = sorted(safetensors.deserialize(Path(path).read_bytes()))  # type: ignore[no-untyped-call,unused-ignore]
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"it is cut short or damaged ({error})") from None
+    return Contents({name: _from_bytes(name, **entry) for name, entry in entries}, metadata)
+
+
+def _from_bytes(name: str, dtype: str, shape: list[int], data: bytearray) -> NDArray[Any]:
+    if dtype == "BF16":  # the upper half of a float32
+        return np.left_shift(np.frombuffer(data, "<u2"), 16, dtype=np.uint32).view(np.float32).reshape(shape)
+    if dtype not in _DTYPES:
+        raise ValueError(f"{name!r} has the dtype {dtype}, which is not supported")
+    return np.frombuffer(data, _DTYPES[dtype]).reshape(shape)
+
+
+def _check_header(path: FilePath) -> None:
+    with open(os.fspath(path), "rb") as file:
+        start = file.read(9)
+    if len(start) < 9:
+        raise ValueError(f"it is cut short, at {len(start)} bytes")
+    if start[8:] != b"{":
+        is_pickle = start.startswith((b"PK\x03\x04", b"\x80"))
+        advice = "; pickles and torch.save's files can run code, so write it with safetensors.torch.save_file"
+        raise ValueError(f"it is not a safetensors file{advice if is_pickle else ''}")
+    if (size := int.from_bytes(start[:8], "little")) > MAX_HEADER_BYTES:
+        raise ValueError(f"all but its arrays takes {size} bytes, and the limit is {MAX_HEADER_BYTES}")
+
+
+def _check_version(version: str) -> None:
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
+        raise ValueError(
+            f"it has format version {version[:20]}, and this release reads up to {FORMAT_VERSION}: upgrade pyneural"
+        )
