@@ -20,8 +20,8 @@ else()
   set(instruction_sets baseline)
 endif()
 set(PYNEURAL_ISAS "${instruction_sets}" CACHE STRING "Instruction sets to build the kernels for, oldest first")
-set(avx2_flags -mavx2 -mfma)
-set(avx512_flags -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+set(avx2_flags -mavx2 -mfma CACHE STRING "Compiler flags of the AVX2 kernels")
+set(avx512_flags -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma CACHE STRING "Compiler flags of the AVX-512 kernels")
 
 # Kernels write their FMAs out, so that every path through them rounds alike.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
