@@ -1,0 +1,153 @@
+#include "kernels/attention/scores.h"
+
+namespace pn::PN_ISA {
+namespace {
+
+// A finite floor under the peak keeps exp(blocked - peak) at 0 where every key is blocked.
+template <class T>
+constexpr T kLeastPeak = std::numeric_limits<T>::lowest();
+
+template <class V>
+PN_INLINE V inverse_or_zero(V total) {
+  return total == 0 ? V{} : 1 / total;
+}
+
+// Attends for a block of queries. The softmax is made as the keys go by: when the peak rises, the sums so far shrink.
+template <class T>
+class Forward : ScoreBlock<T> {
+  using Block = ScoreBlock<T>;
+  using V = Vec<T>;
+  using Block::job, Block::kStride, Block::queries, Block::width, Block::scores;
+
+ public:
+  explicit Forward(const Attention<T>& attention) : Block(attention), sums_(job.value_size * kStride) {}
+
+  void attend(Index plane, Index block) {
+    this->move_to(plane, block);
+    std::fill_n(peaks_, kStride, kLeastPeak<T>);
+    std::fill_n(totals_, kStride, T{0});
+    bool has_sums = false;
+    this->for_each_key_block([&](Range keys) {
+      for (Index column = 0; column < width; column += kLanes<T>) exponentiate(column, keys.size(), has_sums);
+      this->drop(keys);
+      this->multiply(job.value_size, keys.size(), this->head.v.from(keys.begin, 0).transposed(), scores(), sums_.data(),
+                     has_sums);
+      has_sums = true;
+    });
+    if (!has_sums) std::fill_n(sums_.data(), job.value_size * kStride, T{0});
+    for (Index column = 0; column < width; column += kLanes<T>) {
+      store(totals_ + column, inverse_or_zero(load(totals_ + column)));
+      scale_sums(column, load(totals_ + column));
+    }
+    this->transpose_out(sums_.data(), job.value_size, this->own_rows(job.out));
+    if (job.rows) {
+      SoftmaxRow<T>* rows = job.rows + plane * job.queries + queries.begin;
+      for (Index i = 0; i < queries.size(); ++i) rows[i] = {peaks_[i], totals_[i]};
+    }
+    if (job.weights) write_weights();
+  }
+
+ private:
+  void exponentiate(Index column, Index keys, bool has_sums) {
+    T* values = scores() + column;
+    const V before = load(peaks_ + column);
+    V peaks[4] = {before, before, before, before};
+    Index key = 0;
+    for (; key + 4 <= keys; key += 4) {
+      unroll<4>([&](auto i) PN_LAMBDA_INLINE { peaks[i] = at_least(peaks[i], load(values + (key + i) * kStride)); });
+    }
+    for (; key < keys; ++key) peaks[0] = at_least(peaks[0], load(values + key * kStride));
+    const V peak = at_least(at_least(peaks[0], peaks[1]), at_least(peaks[2], peaks[3]));
+    V total{};
+    for (key = 0; key < keys; ++key) {
+      const V power = exp(load(values + key * kStride) - peak);
+      store(values + key * kStride, power);
+      total += power;
+    }
+    if (has_sums) {
+      const V shrink = exp(before - peak);
+      total = fma(load(totals_ + column), shrink, total);
+      scale_sums(column, shrink);
+    }
+    store(peaks_ + column, peak);
+    store(totals_ + column, total);
+  }
+
+  void scale_sums(Index column, V factor) {
+    for (T *at = sums_.data() + column, *end = at + job.value_size * kStride; at < end; at += kStride) {
+      store(at, load(at) * factor);
+    }
+  }
+
+  void write_weights() {
+    const Matrix<T> weights = this->own_rows(job.weights);
+    Index written = 0;
+    const auto clear_up_to = [&](Index key) {
+      for (Index row = 0; row < queries.size(); ++row) std::fill_n(&weights(row, written), key - written, T{0});
+    };
+    this->for_each_key_block([&](Range keys) {
+      clear_up_to(keys.begin);
+      this->normalize(keys, peaks_, totals_);
+      this->drop(keys);
+      this->transpose_out(scores(), keys.size(), weights.from(0, keys.begin));
+      written = keys.end;
+    });
+    clear_up_to(job.keys);
+  }
+
+  Scratch<T> sums_;
+  alignas(kCacheLine) T peaks_[kStride], totals_[kStride];
+};
+
+// With very few queries, as when text is written a token at a time, vectors run along the keys instead.
+template <class T>
+void attend_by_rows(const Attention<T>& job, Index plane, T* scores, Index stride) {
+  using V = Vec<T>;
+  const Shape place = place_in(job.batch, plane);
+  const Masks<T> masks(job, place);
+  launch(Gemm<T>{job.queries, job.keys, job.key_size, job.q[place], job.k[place].transposed(), scores, stride});
+  for (Index query = 0; query < job.queries; ++query) {
+    T* row = scores + query * stride;
+    const auto update = [&](const auto& change) PN_LAMBDA_INLINE {
+      for (Index i = 0; i < stride; i += kLanes<T>) store(row + i, change(load(row + i)));
+    };
+    update([scale = job.scale](V score) PN_LAMBDA_INLINE { return score * scale; });
+    masks.add_to(row, query, {0, job.keys});
+    std::fill(row + (job.is_causal ? std::min(query + 1, job.keys) : job.keys), row + stride, kBlocked<T>);
+    V peaks = splat(kLeastPeak<T>), totals{};
+    for (Index i = 0; i < stride; i += kLanes<T>) peaks = at_least(peaks, load(row + i));
+    const T peak = max_lanes(peaks);
+    update([&](V score) PN_LAMBDA_INLINE {
+      const V power = exp(score - peak);
+      totals += power;
+      return power;
+    });
+    const V inverse_total = inverse_or_zero(splat(sum_lanes(totals)));
+    update([&](V power) PN_LAMBDA_INLINE { return power * inverse_total; });
+    if (job.weights) std::copy_n(row, job.keys, &job.weights[place](query, 0));
+  }
+  const Matrix<T> out = job.out[place];
+  launch(Gemm<T>{job.queries, job.value_size, job.keys, {scores, stride}, job.v[place], out.data, out.row_stride});
+}
+
+template <class T>
+void run(const Attention<T>& job) {
+  const Index planes = job.batch.product(), blocks = ScoreBlock<T>::count_in(job.queries);
+  // The gradient must meet the very scores that gave its peaks, so it rules out the other order of sums.
+  if (job.queries <= kLanes<T> / 4 && !job.drops && !job.rows) {
+    return parallel_for(planes * blocks, attention_cost(job) / 2, [&](Index begin, Index end) {
+      const Index stride = round_up(job.keys, kLanes<T>);
+      const Scratch<T> scores(job.queries * stride);
+      for (Index plane = begin; plane < end; ++plane) attend_by_rows(job, plane, scores.data(), stride);
+    });
+  }
+  parallel_for(planes * blocks, attention_cost(job), [&](Index begin, Index end) {
+    Forward<T> forward(job);
+    for (Index task = begin; task < end; ++task) forward.attend(task / blocks, from_both_ends(task % blocks, blocks));
+  });
+}
+
+}  // namespace
+}  // namespace pn::PN_ISA
+
+PN_FLOAT_KERNEL(Attention)
