@@ -13,11 +13,12 @@ Nanoseconds moving_cost(Index rows, Index width) {
 template <class T>
 void run(const Embedding<T>& job) {
   parallel_for(job.count, moving_cost<T>(job.count, job.width), [&](Index begin, Index end) {
-    const auto [count, width, ids, table, rows] = job;
+    const Index width = job.width, *ids = job.ids;
+    const Matrix<const T> table = job.table;
     constexpr Index kAhead = 4;
     for (Index row = begin; row < end; ++row) {
       const T *from = &table(ids[row], 0), *soon = &table(ids[std::min(row + kAhead, end - 1)], 0);
-      T* to = rows + row * width;
+      T* to = job.rows + row * width;
       if (table.column_stride != 1) {  // such as a weight that is tied to a Linear's
         for (Index i = 0; i < width; ++i) to[i] = from[i * table.column_stride];
         continue;

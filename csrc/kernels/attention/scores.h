@@ -45,7 +45,7 @@ class Masks {
 
   // Adds what they say of one query and some keys to `row`.
   void add_to(T* __restrict row, Index query, Range keys) const {
-    for (const auto& [added, flags, true_blocks] : std::span(masks_, count_)) {
+    for (const One& mask : std::span(masks_, count_)) {
       const auto add_each = [&](auto matrix, auto term) PN_LAMBDA_INLINE {
         const auto* __restrict from = &matrix(query, keys.begin);
         if (matrix.column_stride == 1) {  // the compiler vectorises this loop
@@ -54,13 +54,13 @@ class Masks {
           for (Index i = 0; i < keys.size(); ++i) row[i] += term(from[i * matrix.column_stride]);
         }
       };
-      if (added.data) {
-        add_each(added, [](T value) { return value; });
+      if (mask.added.data) {
+        add_each(mask.added, [](T value) { return value; });
       } else {
         using Word = Lane<Bits<Vec<T>>>;
-        const Word if_set = true_blocks ? std::bit_cast<Word>(kBlocked<T>) : 0;
+        const Word if_set = mask.true_blocks ? std::bit_cast<Word>(kBlocked<T>) : 0;
         const Word if_clear = if_set ^ std::bit_cast<Word>(kBlocked<T>);
-        add_each(flags, [=](std::uint8_t flag) { return std::bit_cast<T>(flag ? if_set : if_clear); });
+        add_each(mask.flags, [=](std::uint8_t flag) { return std::bit_cast<T>(flag ? if_set : if_clear); });
       }
     }
   }
