@@ -36,6 +36,10 @@ struct Storage : Counted {
   }
   char* own_values() { return reinterpret_cast<char*>(this) + kCacheLine; }
 
+  // Whether its values can change without `version` rising.
+  bool is_exposed() const { return owner != Owner::pool || numpy_views.load(std::memory_order_relaxed) > 0; }
+
+  std::atomic<int> numpy_views{0};
   std::atomic<int> tensors{0};            // how many Tensors view it
   std::atomic<std::uint64_t> version{0};  // rises with each change in place. NumPy's writes go unseen
   Owner owner = Owner::pool;

@@ -13,7 +13,11 @@ struct Destruction {
 };
 thread_local constinit Destruction destruction;
 
-bool is_ours(const Array& array) { return array.storage().owner == Storage::Owner::pool; }
+// Weights are trusted under a NumPy view, or looking at them would slow every step.
+bool may_change_unseen(const Tensor& tensor) {
+  const Storage& storage = tensor.array().storage();
+  return storage.is_exposed() && !(storage.owner == Storage::Owner::pool && tensor.requires_grad());
+}
 
 // Another library's memory can change unseen, so the tape keeps a copy.
 Tensor snapshot_of(const Tensor& tensor) {
@@ -66,7 +70,7 @@ void Node::connect(Node* adopted, const Op& op, std::span<Tensor> outputs, Input
       edge->output = state.output;
       if (state.requires_grad && !state.node) edge->leaf = *tensor;
       if (is_kept) {
-        edge->kept = is_ours(state.array) ? *tensor : snapshot_of(*tensor);
+        edge->kept = may_change_unseen(*tensor) ? snapshot_of(*tensor) : *tensor;
         edge->kept_version = edge->kept.version();
       }
     }

@@ -15,6 +15,7 @@ constexpr int kMaxOperands = 3;
 // A function's own numbers, such as a slope or two bounds.
 struct Settings {
   double a = 0, b = 0;
+  const void* context = nullptr;  // for a function that is defined outside pointwise.cpp
 };
 
 // Applies a function to contiguous operands, on one thread. `out` may be one of them.

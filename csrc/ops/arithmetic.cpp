@@ -1,5 +1,8 @@
 #include "ops/arithmetic.h"
 
+#include <cmath>
+#include <limits>
+
 #include "array/copy.h"
 #include "array/map.h"
 #include "ops/activation.h"
@@ -17,12 +20,14 @@ struct Reads {
 
 // `gradient(pass, i)` gives operand i's gradient in the output's shape.
 template <class Gradient>
-Tensor binary(const PointwiseFunction& function, const Tensor& left, const Tensor& right, Reads reads, Gradient gradient) {
+Tensor binary(const PointwiseFunction& function, const Tensor& left, const Tensor& right, Reads reads,
+              Gradient gradient) {
   const DType dtype = promoted_dtype({left, right});
   const Tensor x = cast(left, dtype), y = cast(right, dtype);
   if (!(x.shape() == y.shape())) broadcast_shapes(function.name, x.shape(), y.shape());
   const int kept = (x.requires_grad() ? reads.for_x : 0) | (y.requires_grad() ? reads.for_y : 0);
-  return record({function.name, kAnyOrder}, map(function.value, {x.array(), y.array()}), {keep(x, kept & 1), keep(y, kept & 2)},
+  return record({function.name, kAnyOrder}, map(function.value, {x.array(), y.array()}),
+                {keep(x, kept & 1), keep(y, kept & 2)},
                 [gradient, shapes = std::array{x.shape(), y.shape()}](Backward& pass) {
                   for (int i : {0, 1}) {
                     if (pass.wants(i)) pass.give(i, sum_to(gradient(pass, i), shapes[i]));
@@ -77,6 +82,14 @@ Tensor operator*(double factor, const Tensor& input) {
                 [factor](Backward& pass) { pass.give(0, factor * pass.gradient()); });
 }
 
+Tensor add_residual(const Tensor& body, const Tensor& skip) {
+  if (!(body.shape() == skip.shape())) {
+    fail("Residual: the body gives shape ", body.shape(), " but the skip ", skip.shape(),
+         "; pass a `skip` layer that makes them equal");
+  }
+  return body + skip;
+}
+
 Tensor pow(const Tensor& base, const Tensor& exponent) {
   static const PointwiseFunction& function = pointwise("power");
   return binary(function, base, exponent, {3, 3}, [](Backward& pass, int i) {
@@ -113,6 +126,31 @@ Tensor where(const Tensor& condition, const Tensor& if_true, const Tensor& if_fa
                   if (pass.wants(1)) pass.give(1, sum_to(where(kept, pass.gradient(), zero), shapes[0]));
                   if (pass.wants(2)) pass.give(2, sum_to(where(kept, zero, pass.gradient()), shapes[1]));
                 });
+}
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value) {
+  if (mask.dtype() != DType::boolean) fail<TypeError>("masked_fill: the mask must be boolean, got ", mask.dtype());
+  if (value.rank() != 0) fail("masked_fill: the value must be one number, got shape ", value.shape());
+  const Tensor values = as_float(x);
+  return where(mask, cast(value, values.dtype()), values);
+}
+
+Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
+  if (!low && !high) fail("clamp: give `min`, `max` or both");
+  const auto is_plain = [](const Tensor& bound) {
+    return !bound || (bound.is_loose() && bound.rank() == 0 && !std::isnan(bound.array().item()));
+  };
+  constexpr double kNoBound = std::numeric_limits<double>::infinity();
+  if (is_plain(low) && is_plain(high))
+    return clamp(x, low ? low.array().item() : -kNoBound, high ? high.array().item() : kNoBound);
+  // Where x equals a bound it takes the whole gradient, which maximum() would halve.
+  const auto passes = [](const Tensor& limited, const Tensor& value) {
+    return Tensor(map(pointwise("is_same").value, {limited.array(), cast(value, limited.dtype()).array()}));
+  };
+  Tensor result = x;
+  if (low) result = where(passes(maximum(result, low), result), result, low);
+  if (high) result = where(passes(minimum(result, high), result), result, high);
+  return result;
 }
 
 }  // namespace pn

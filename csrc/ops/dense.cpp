@@ -35,7 +35,9 @@ void check_shapes(const Shape& input, std::span<const DenseLayer> layers) {
 
 // Whether the kernels can read a layer's tensors as they are.
 bool is_ready(const DenseLayer& layer, DType dtype) {
-  const auto is_plain = [&](const Tensor& tensor) { return tensor.dtype() == dtype && tensor.array().storage().owner == Storage::Owner::pool; };
+  const auto is_plain = [&](const Tensor& tensor) {
+    return tensor.dtype() == dtype && tensor.array().storage().owner == Storage::Owner::pool;
+  };
   const Shape &shape = layer.weight.shape(), &strides = layer.weight.array().strides();
   return is_plain(layer.weight) && ((strides[0] == 1 && strides[1] == shape[0]) || layer.weight.array().is_dense()) &&
          (!layer.bias || (is_plain(layer.bias) && layer.bias.array().is_contiguous()));
@@ -53,11 +55,13 @@ Tensor composed(Tensor x, std::span<const DenseLayer> layers) {
 // In `dtype` and contiguous. Backward must not read NumPy's memory, and the threads that will read the copy make it.
 Tensor input_rows(const Tensor& x, DType dtype, bool is_training) {
   const Array& array = x.array();
-  if (!array.is_contiguous() || x.requires_grad()) return contiguous(cast(x, dtype));
-  if (x.dtype() == dtype && (!is_training || array.storage().owner == Storage::Owner::pool)) return x;
+  if (!array.is_contiguous()) return contiguous(cast(x, dtype));
+  if (x.dtype() == dtype && (!is_training || !array.storage().is_exposed())) return x;
+  if (x.requires_grad()) return x.dtype() == dtype ? clone(x) : cast(x, dtype);
   Array copy = Array::empty(x.shape(), dtype);
   const Index width = x.shape().back();
-  launch(GatherRows{x.shape().product(0, x.rank() - 1), width, nullptr, dtype, x.dtype(), copy.data(), array.data(), width});
+  launch(GatherRows{x.shape().product(0, x.rank() - 1), width, nullptr, dtype, x.dtype(), copy.data(), array.data(),
+                    width});
   return Tensor::loose(std::move(copy));
 }
 
@@ -80,9 +84,14 @@ class DenseRun {
       const Index out = weight.shape()[0];
       const Shape& strides = weight.array().strides();
       const bool is_last = i + 1 == layers.size();
-      plans_[i] = {.in = weight.shape()[1], .out = out, .stride = is_last ? out : padded<T>(out), .activation = activation,
-                   .is_relu = activation.is_relu(), .weights = {weight.data<T>(), strides[1], strides[0]},
-                   .bias = bias ? bias.data<T>() : nullptr, .is_gradient_transposed = strides[0] != 1 && out > 1};
+      plans_[i] = {.in = weight.shape()[1],
+                   .out = out,
+                   .stride = is_last ? out : padded<T>(out),
+                   .activation = activation,
+                   .is_relu = activation.is_relu(),
+                   .weights = {weight.data<T>(), strides[1], strides[0]},
+                   .bias = bias ? bias.data<T>() : nullptr,
+                   .is_gradient_transposed = strides[0] != 1 && out > 1};
       widths += plans_[i].stride * (!is_last + keeps_sums(plans_[i]));
       if (!is_last) widest = std::max(widest, plans_[i].stride);
     }
@@ -110,7 +119,8 @@ class DenseRun {
     if (pass.creates_graph()) {
       return give_composed(pass, [&](const std::vector<Tensor>& inputs) {
         std::vector<DenseLayer> layers;
-        for (int i = 0; i < count; ++i) layers.push_back({inputs[weight_of(i)], inputs[bias_of(i)], plans_[i].activation});
+        for (int i = 0; i < count; ++i)
+          layers.push_back({inputs[weight_of(i)], inputs[bias_of(i)], plans_[i].activation});
         return composed(inputs[0], layers);
       });
     }
@@ -120,7 +130,9 @@ class DenseRun {
     for (int i = first; i < count; ++i) widths += plans_[i].stride;
     const Scratch<T> scratch(rows_ * widths);
     std::vector<Tensor> gradients(pass.input_count());
-    const auto buffer = [&](int input) { return pass.wants(input) ? (gradients[input] = pass.buffer_for(input)).template data<T>() : nullptr; };
+    const auto buffer = [&](int input) {
+      return pass.wants(input) ? (gradients[input] = pass.buffer_for(input)).template data<T>() : nullptr;
+    };
     T* free = scratch.data();
     for (int i = first; i < count; ++i) {
       plans_[i].sums_gradient = std::exchange(free, free + rows_ * plans_[i].stride);
@@ -135,7 +147,9 @@ class DenseRun {
   }
 
  private:
-  static bool keeps_sums(const DensePlan<T>& plan) { return plan.activation && !plan.activation.function->gradient_reads_output; }
+  static bool keeps_sums(const DensePlan<T>& plan) {
+    return plan.activation && !plan.activation.function->gradient_reads_output;
+  }
 
   Index rows_;
   std::vector<DensePlan<T>> plans_;

@@ -26,7 +26,8 @@ DType common_dtype(const char* op, Inputs operands) {
   for (const Input operand : operands) {
     const Tensor& x = *operand.tensor;
     if (x && !x.is_loose() && x.dtype() != dtype) {
-      fail<TypeError>(op, ": got both float32 and float64 tensors; convert the input or the model with .float() or .double()");
+      fail<TypeError>(
+          op, ": got both float32 and float64 tensors; convert the input or the model with .float() or .double()");
     }
   }
   return dtype;
@@ -44,12 +45,13 @@ Array as_ids(const char* op, const char* what, const Array& ids) {
   Array whole = Array::empty(ids.shape(), DType::int64);
   for (Index i = 0, count = ids.size(); i < count; ++i) {
     const double value = values.data<double>()[i];
-    if (!(std::abs(value) < 0x1p62) || value != std::floor(value)) fail(op, ": ", what, " ", value, " is not a whole number");
+    if (!(std::abs(value) < 0x1p62) || value != std::floor(value))
+      fail(op, ": ", what, " ", value, " is not a whole number");
     whole.data<Index>()[i] = static_cast<Index>(value);
   }
   return whole;
 }
 
-Array owned(const Array& array) { return array.storage().owner == Storage::Owner::pool ? array : copy_of(array); }
+Array owned(const Array& array) { return array.storage().is_exposed() ? copy_of(array) : array; }
 
 }  // namespace pn

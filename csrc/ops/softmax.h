@@ -4,7 +4,8 @@
 
 namespace pn {
 
-Tensor softmax(const Tensor& x, Index dim);
-Tensor log_softmax(const Tensor& x, Index dim);
+// Without a `dim`, the input has at most two dimensions, and the last is meant.
+Tensor softmax(const Tensor& x, std::optional<Index> dim);
+Tensor log_softmax(const Tensor& x, std::optional<Index> dim);
 
 }  // namespace pn

@@ -1,5 +1,6 @@
 #include "ops/step.h"
 
+#include "ops/arithmetic.h"
 #include "ops/operands.h"
 
 namespace pn {
@@ -42,6 +43,10 @@ class Chain final : public Step {
 };
 
 }  // namespace
+
+StepPtr residual(StepPtr body, StepPtr skip) {
+  return step_from([body, skip](const Tensor& x) { return add_residual(body->run(x), skip->run(x)); });
+}
 
 StepPtr chain(const std::vector<StepPtr>& steps) {
   const auto result = std::make_shared<Chain>();

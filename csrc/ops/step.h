@@ -34,6 +34,9 @@ StepPtr step_from(Body body) {
   return std::make_shared<Call>(std::move(body));
 }
 
+// body(x) + skip(x)
+StepPtr residual(StepPtr body, StepPtr skip);
+
 // Runs the steps in order, with neighbours fused.
 StepPtr chain(const std::vector<StepPtr>& steps);
 

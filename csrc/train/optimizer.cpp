@@ -39,7 +39,14 @@ struct Sweep {
   void run(Range range, double gradient_scale) const {
     with_float(dtype, [&]<class T>() {
       const auto at = [&](void* data) { return data ? static_cast<T*>(data) + range.begin : nullptr; };
-      launch(Update<T>{*options, step, bias1, bias2, gradient_scale, range.size(), at(weights), at(gradient),
+      launch(Update<T>{*options,
+                       step,
+                       bias1,
+                       bias2,
+                       gradient_scale,
+                       range.size(),
+                       at(weights),
+                       at(gradient),
                        {at(moments[0]), at(moments[1]), at(moments[2])}});
     });
   }
@@ -50,8 +57,10 @@ template <class Count, class Body>
 void for_own_shares(std::size_t arrays, const Count& count_of, int part, int parts, const Body& body) {
   for (std::size_t i = 0; i < arrays; ++i) {
     const Index count = count_of(i);
-    const int sharers = count >= parts * kLeastStretch ? parts : static_cast<int>(std::max<Index>(count / kLeastStretch, 1));
-    const int first = sharers == parts || parts <= 2 ? 0 : static_cast<int>(i % parts), place = (part - first + parts) % parts;
+    const int sharers =
+        count >= parts * kLeastStretch ? parts : static_cast<int>(std::max<Index>(count / kLeastStretch, 1));
+    const int first = sharers == parts || parts <= 2 ? 0 : static_cast<int>(i % parts),
+              place = (part - first + parts) % parts;
     if (place < sharers) body(i, share(count, place, sharers, 16));
   }
 }
@@ -99,7 +108,10 @@ double gradient_norm(std::span<const Tensor> parameters) {
       with_float(gradient.dtype(), [&]<class T>() {
         for (Index piece = range.begin; piece < range.end; ++piece) {
           T sum;
-          launch(Reduce<T>{Reducer::sum_of_squares, {1, std::min(kBlock, size - piece * kBlock), 1}, gradient.data<T>() + piece * kBlock, &sum});
+          launch(Reduce<T>{Reducer::sum_of_squares,
+                           {1, std::min(Index{kBlock}, size - piece * kBlock), 1},
+                           gradient.data<T>() + piece * kBlock,
+                           &sum});
           own[piece] = sum;
         }
       });
@@ -132,11 +144,16 @@ void Optimizer::step(double gradient_scale) {
     const Tensor& parameter = parameters_[i];
     const Tensor gradient = parameter.grad();
     if (!gradient) continue;
-    if (!parameter.array().storage().is_writable) fail("step: a parameter of shape ", parameter.shape(), " is read-only");
-    const Array& weights = parameter.array().is_dense() ? parameter.array()
-                                                        : strided.emplace_back(parameter.array(), copy_of(parameter.array())).second;
-    const auto is_alike = [&](const Array& array) { return array.dtype() == weights.dtype() && array.has_layout_of(weights); };
-    const Array& slopes = is_alike(gradient.array()) ? gradient.array() : copies.emplace_back(laid_out_like(gradient.array(), weights));
+    if (!parameter.array().storage().is_writable)
+      fail("step: a parameter of shape ", parameter.shape(), " is read-only");
+    const Array& weights = parameter.array().is_dense()
+                               ? parameter.array()
+                               : strided.emplace_back(parameter.array(), copy_of(parameter.array())).second;
+    const auto is_alike = [&](const Array& array) {
+      return array.dtype() == weights.dtype() && array.has_layout_of(weights);
+    };
+    const Array& slopes =
+        is_alike(gradient.array()) ? gradient.array() : copies.emplace_back(laid_out_like(gradient.array(), weights));
     const UpdateOptions& options = options_[groups_[i]];
     State& state = states_[i];
     Sweep sweep{&options, state.step + 1, weights.size(), 1, 1, weights.dtype(), weights.data(), slopes.data()};
@@ -151,7 +168,8 @@ void Optimizer::step(double gradient_scale) {
       sweep.moments[k] = moment.data();
     }
     if (options.rule == UpdateRule::adam) {
-      const bool is_as_before = !sweeps.empty() && sweeps.back().options == &options && sweeps.back().step == sweep.step;
+      const bool is_as_before =
+          !sweeps.empty() && sweeps.back().options == &options && sweeps.back().step == sweep.step;
       sweep.bias1 = is_as_before ? sweeps.back().bias1 : 1 - std::pow(options.beta1, double(sweep.step));
       sweep.bias2 = is_as_before ? sweeps.back().bias2 : 1 - std::pow(options.beta2, double(sweep.step));
     }
@@ -162,8 +180,9 @@ void Optimizer::step(double gradient_scale) {
   }
   const int parts = threads_for(0.2 * double(total));
   parallel_parts(parts, [&sweeps, parts, gradient_scale](int part) {
-    for_own_shares(sweeps.size(), [&](std::size_t i) { return sweeps[i].count; }, part, parts,
-                   [&](std::size_t i, Range range) { sweeps[i].run(range, gradient_scale); });
+    for_own_shares(
+        sweeps.size(), [&](std::size_t i) { return sweeps[i].count; }, part, parts,
+        [&](std::size_t i, Range range) { sweeps[i].run(range, gradient_scale); });
   });
   for (const auto& [weights, updated] : strided) copy_into(weights, updated);
   ++steps_taken;

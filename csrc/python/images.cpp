@@ -1,0 +1,3 @@
+#include "python/bind.h"
+
+void pn::bind_images(py::module_&) {}

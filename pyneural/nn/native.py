@@ -1,0 +1,38 @@
+"""When a module may be replaced by its native form without skipping anything that a user wrote."""
+
+from collections.abc import Callable
+from typing import Any
+
+# A subclass may define these without changing what a call computes.
+_HARMLESS = {"__init__", "__repr__", "__str__", "extra_repr", "reset_parameters", "train", "eval"}
+
+
+class Compiled:
+    """A module's native form, which holds while the count of edits stays the same."""
+
+    __slots__ = ("edits", "stages", "step")
+
+    def __init__(self, edits: int, step: Any, stages: list[Callable[[Any], Any]]) -> None:
+        self.edits, self.step, self.stages = edits, step, stages
+
+
+def is_built_in(definition: Any) -> bool:
+    """Whether a class or function is pyneural's own."""
+    return str(getattr(definition, "__module__", "")).startswith("pyneural.")
+
+
+def is_plain(module: Any) -> bool:
+    """Whether it is a built-in layer, or a subclass that only adds to one."""
+    classes = type(module).__mro__[:-1]
+    built_in = [cls for cls in classes if is_built_in(cls)]
+    if len(built_in) == 1 or not is_built_in(type(module).forward):  # Module alone
+        return False
+    if any(callable(getattr(built_in[0], name, None)) for name in vars(module)):
+        return False
+    return not any(
+        isinstance(value, property) or name == "__getattr__" or (callable(value) and hasattr(built_in[0], name))
+        for cls in classes
+        if cls not in built_in
+        for name, value in vars(cls).items()
+        if name not in _HARMLESS
+    )
