@@ -28,6 +28,11 @@ int cpus_in_quota(std::istream&& quota_file, std::istream&& period_file) {
   return static_cast<int>(std::min<double>(std::ceil(quota / period), kMaxThreads));
 }
 
+std::atomic<int> chosen{cpu_quota()};
+std::atomic<int> openmp_limit_when_chosen{kMaxThreads + 1};
+
+}  // namespace
+
 // OpenMP counts the host's cores even in a container. The tightest quota from our cgroup up to the root is what binds.
 int cpu_quota() {
   int cpus = kMaxThreads;
@@ -43,11 +48,6 @@ int cpu_quota() {
   }
   return cpus;
 }
-
-std::atomic<int> chosen{cpu_quota()};
-std::atomic<int> openmp_limit_when_chosen{kMaxThreads + 1};
-
-}  // namespace
 
 int thread_count() {
   const int limit = openmp_limit(), count = chosen.load(std::memory_order_relaxed);

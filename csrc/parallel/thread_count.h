@@ -9,6 +9,9 @@ constexpr int kMaxThreads = 256;
 int thread_count();
 void set_thread_count(int count);
 
+// The CPUs that a container's quota allows, or kMaxThreads if there is none.
+int cpu_quota();
+
 bool has_openmp();
 
 }  // namespace pn

@@ -1,3 +1,162 @@
+// The native parts of fit, predict and evaluate.
+#include "array/copy.h"
+#include "autograd/mode.h"
+#include "base/random.h"
+#include "parallel/denormals.h"
+#include "parallel/thread_count.h"
 #include "python/bind.h"
+#include "train/gradient_buffers.h"
+#include "train/loop.h"
+#include "train/objective.h"
+#include "train/sparse_input.h"
 
-void pn::bind_training(py::module_&) {}
+namespace pn {
+namespace {
+
+constexpr Mode kEvaluating{.records_gradients = false, .is_evaluating = true};
+
+// Puts its thread in evaluation mode for the length of a `with` block.
+struct Evaluating {
+  Mode before;
+};
+
+// None where predict has more to do: convert the input, or cut it into batches.
+py::object predict_one_batch(py::handle step, py::handle input) {
+  if (step.is_none() || Py_TYPE(input.ptr()) != py::detail::npy_api::get().PyArray_Type_) return py::none();
+  const auto array = py::reinterpret_borrow<py::array>(input);
+  const char kind = array.dtype().kind();
+  if (array.ndim() == 0 || !(kind == 'f' || kind == 'i' || kind == 'u' || kind == 'b')) return py::none();
+  const bool holds_ids = kind == 'i' || (kind == 'u' && array.itemsize() > 1);
+  if (array.shape(0) > inference_batch_size({array.shape(), array.shape() + array.ndim()}, holds_ids))
+    return py::none();
+  const Step& model = step.cast<const Step&>();
+  const Tensor x = Tensor::loose(borrow(input));
+  Array output;
+  {
+    const py::gil_scoped_release release;
+    const Scoped evaluating(mode, kEvaluating);
+    const FlushDenormals flush;
+    output =
+        model.run(kind == 'f' && !model.weight() ? Tensor::loose(converted(x.array(), DType::float32)) : x).array();
+    output = contiguous(is_float(output.dtype()) ? output : converted(output, DType::float32));
+  }
+  return to_numpy(output);
+}
+
+void bind_batches(py::module_& module) {
+  py::class_<Column>(module, "Column", py::module_local())
+      .def(py::init([](const Array& values, const std::optional<Array>& picks) {
+        return Column(values, picks.value_or(Array()));
+      }))
+      .def(
+          "gather",
+          [](const Column& self, Index begin, Index end, DType dtype) {
+            return Tensor(self.gather({begin, end}, dtype));
+          },
+          ReleaseGil());
+  py::class_<JoinedRows>(module, "JoinedRows", py::module_local())
+      .def(py::init<Index, int>())
+      .def(
+          "put", [](JoinedRows& self, Index begin, Index end, const Array& output) { self.put({begin, end}, output); },
+          ReleaseGil())
+      .def("array", &JoinedRows::array);
+  module.def("sparse_linear_step", [](const Array& offsets, const Array& columns, const Array& values, Index width,
+                                      const Tensor& weight, const OptionalTensor& bias) {
+    return sparse_linear_step({offsets, columns, values, width}, weight, bias);
+  });
+  module.def("inference_batch_size", inference_batch_size);
+  module.def(
+      "permutation",
+      [](Index count, RandomKey key) {
+        const Array order = Array::empty({count}, DType::int64);
+        random_permutation(key, {order.data<Index>(), static_cast<std::size_t>(count)});
+        return order;
+      },
+      ReleaseGil());
+}
+
+bool run_loop(Loop& loop, const py::object& objective, Index batches, const std::optional<Array>& rates,
+              const py::function& show) {
+  const auto look_up = [&] {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    show();
+  };
+  const auto call_python = [&](Index batch) {
+    const py::gil_scoped_acquire gil;
+    const auto result = objective(batch).cast<std::pair<OptionalTensor, double>>();
+    return LossValue{result.first, result.second};
+  };
+  NativeObjective* native = py::isinstance<NativeObjective>(objective) ? objective.cast<NativeObjective*>() : nullptr;
+  const py::gil_scoped_release release;
+  std::optional<FlushDenormals> flush;  // once for all steps, where none of the user's NumPy code can feel it
+  if (native && loop.optimizer) flush.emplace();
+  return loop.run(native ? Objective(std::ref(*native)) : Objective(call_python), batches, rates.value_or(Array()),
+                  look_up);
+}
+
+void bind_loop(py::module_& module) {
+  py::register_local_exception<NotFinite>(module, "NotFinite");
+  module.def(
+      "batch_loss",
+      [](const Loss& loss, const Tensor& output, const Tensor& target, const OptionalTensor& row_weights) {
+        const LossValue result = batch_loss(loss, output, target, row_weights);
+        return std::pair(result.value, result.weight);
+      },
+      ReleaseGil());
+  py::class_<NativeObjective>(module, "NativeObjective", py::module_local())
+      .def(py::init([](const StepPtr& model, const Loss& loss, const Column& x, const Column& y,
+                       const std::optional<Column>& row_weights, Index batch_size, Index batch_count, DType dtype,
+                       bool keeps_outputs) {
+        NativeObjective objective{model, loss, x, y, row_weights, {x.rows(), batch_size, batch_count}, dtype};
+        if (keeps_outputs) objective.outputs.emplace(x.rows(), 0);
+        return objective;
+      }))
+      .def_property_readonly("outputs", [](const NativeObjective& self) { return self.outputs.value().array(); });
+  py::class_<Loop>(module, "Loop", py::module_local())
+      .def(py::init([](std::vector<Tensor> trained, std::vector<Tensor> untrained, Optimizer* optimizer,
+                       const py::object& update, std::optional<double> clip_norm, const py::object& exchange) {
+             Loop loop{std::move(trained), std::move(untrained), optimizer, nullptr, clip_norm};
+             loop.update = [update] {
+               const py::gil_scoped_acquire gil;
+               update();
+             };
+             if (exchange.is_none()) return loop;
+             loop.exchange = [exchange](double weight) {
+               const py::gil_scoped_acquire gil;
+               return exchange(weight).cast<bool>();
+             };
+             return loop;
+           }),
+           py::keep_alive<1, 4>())
+      .def("run", run_loop)
+      .def_readonly("steps", &Loop::steps)
+      .def_readonly("loss_sum", &Loop::loss_sum)
+      .def_readonly("weight_sum", &Loop::weight_sum);
+  py::class_<GradientBuffers>(module, "GradientBuffers", py::module_local())
+      .def(py::init<const std::vector<Tensor>&>())
+      .def_property_readonly("fingerprint", &GradientBuffers::fingerprint)
+      .def("pack", &GradientBuffers::pack, ReleaseGil())
+      .def("unpack", &GradientBuffers::unpack);
+}
+
+}  // namespace
+
+void bind_training(py::module_& module) {
+  bind_batches(module);
+  bind_loop(module);
+  module.def("predict_one_batch", predict_one_batch);
+  py::class_<Evaluating>(module, "Evaluating", py::module_local())
+      .def(py::init())
+      .def("__enter__", [](Evaluating& self) { self.before = std::exchange(mode, kEvaluating); })
+      .def("__exit__", [](const Evaluating& self, const py::args&) { mode = self.before; });
+  using State = std::optional<std::pair<std::uint64_t, std::uint64_t>>;
+  module.def("exchange_own_generator", [](const State& state) {
+    const auto before =
+        exchange_own_generator(state ? std::optional<RandomState>({state->first, state->second}) : std::nullopt);
+    return before ? State({before->seed, before->draws}) : State();
+  });
+  module.def("cpu_quota", cpu_quota);
+}
+
+}  // namespace pn

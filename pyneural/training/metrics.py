@@ -1,0 +1,97 @@
+"""Metrics by name or as functions, and their tally over a set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from pyneural.distributed.ranks import Ranks
+from pyneural.training import scores
+from pyneural.training.criterion import Criterion
+from pyneural.training.data import Chunk
+from pyneural.training.outputs import as_arrays, joined
+from pyneural.training.scores import Reading
+
+MetricLike = str | Callable[[Any, Any], float]
+MetricsLike = MetricLike | Iterable[MetricLike] | Mapping[str, MetricLike]
+
+
+class Metric(NamedTuple):
+    digest: Callable[[Any, Any, Reading], Any]
+    score: Callable[[list[Any]], float]
+    higher_is_better: bool | None
+    takes_tuples: bool = False
+
+
+_BUILT_IN = {
+    "accuracy": Metric(scores.count_hits, scores.mean_of_counts, True),
+    "f1": Metric(scores.count_by_class, scores.f1, True),
+    "auc": Metric(scores.keep_scores, scores.auc, True),
+    "mae": Metric(scores.sum_errors, scores.mean_of_counts, False),
+    "r2": Metric(scores.sum_squares, scores.r2, True),
+}
+
+
+def metrics_of(metrics: MetricsLike) -> dict[str, Metric]:
+    if isinstance(metrics, Mapping):
+        named = list(metrics.items())
+    else:
+        members = [metrics] if isinstance(metrics, str) or not isinstance(metrics, Iterable) else metrics
+        named = [(_name_of(metric), metric) for metric in members]
+    result: dict[str, Metric] = {}
+    for name, metric in named:
+        if not isinstance(name, str) or name in result or name == "loss" or name.startswith("val_"):
+            raise ValueError(f"metrics: the name {name!r} is not free; name them yourself, as in {{'name': function}}")
+        if isinstance(metric, str) and metric in _BUILT_IN:
+            result[name] = _BUILT_IN[metric]
+        elif callable(metric):
+            result[name] = _custom(name, metric)
+        else:
+            raise ValueError(f"metrics: {metric!r} is neither a function nor one of {', '.join(_BUILT_IN)}")
+    return result
+
+
+def _name_of(metric: Any) -> str:
+    function = getattr(metric, "func", metric)  # of a functools.partial
+    return metric if isinstance(metric, str) else getattr(function, "__name__", type(function).__name__)
+
+
+def _custom(name: str, function: Callable[[Any, Any], float]) -> Metric:
+    def score(digests: list[Any]) -> float:
+        y, output = zip(*digests, strict=True)
+        return float(function(joined(y), joined(output)))
+
+    by_name = True if name.endswith("score") else False if name.endswith(("error", "loss")) else None
+    higher_is_better = getattr(function, "higher_is_better", by_name)
+    # An iterable may refill its arrays for the next batch, so they are copied.
+    return Metric(lambda y, output, _: as_arrays((y, output), copy=True), score, higher_is_better, takes_tuples=True)
+
+
+class Tally:
+    """What one process has seen of a set: enough to give the loss and the metrics of the whole."""
+
+    def __init__(self, metrics: Mapping[str, Metric], reading: Reading) -> None:
+        self._metrics, self._reading, self.has_metrics = metrics, reading, bool(metrics)
+        self._digests: dict[str, list[Any]] = {name: [] for name in metrics}
+        self.rows, self.loss_sum, self.weight_sum = 0, 0.0, 0.0
+
+    def add_outputs(self, chunk: Chunk, rows: slice, output: Any) -> None:
+        if not self.has_metrics:
+            return
+        y, output = chunk.y_true(rows), as_arrays(output)
+        for name, metric in self._metrics.items():
+            if not metric.takes_tuples and (isinstance(y, tuple) or isinstance(output, tuple | dict)):
+                raise TypeError(f"metric {name!r} needs one target and one output, not a tuple; pass a function")
+            self._digests[name].append(metric.digest(y, output, self._reading))
+
+    def scores(self, ranks: Ranks, what: str, criterion: Criterion | None) -> dict[str, float]:
+        """Over the rows of all the ranks."""
+        rows, losses, weights, digests = zip(
+            *ranks.gather((self.rows, self.loss_sum, self.weight_sum, self._digests)), strict=True
+        )
+        if not any(rows):
+            raise ValueError(f"{what} has 0 rows")
+        result = {} if criterion is None else {"loss": criterion.of_whole_set(sum(losses), sum(weights))}
+        for name, metric in self._metrics.items():
+            result[name] = metric.score([digest for theirs in digests for digest in theirs[name]])
+        return result

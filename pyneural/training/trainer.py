@@ -1,0 +1,113 @@
+"""What stays the same from epoch to epoch: the model, its data, and how it is trained."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+
+from pyneural import _core, nn, optim
+from pyneural.distributed.ranks import Ranks
+from pyneural.distributed.replicas import copy_model, is_lazy, reconcile
+from pyneural.training.checks import ALL_ROWS, check_rows_come_first
+from pyneural.training.criterion import Criterion, reading_of
+from pyneural.training.data import Batching, Dataset, Table
+from pyneural.training.epoch import Epoch
+from pyneural.training.inference import measure
+from pyneural.training.metrics import Metric, Tally
+from pyneural.training.progress import Progress
+
+
+@contextlib.contextmanager
+def own_generator(seed: int) -> Iterator[None]:
+    """Draws on this thread come from the seed, and leave the process's generator as it was."""
+    before = _core.exchange_own_generator((seed, 0))
+    try:
+        yield
+    finally:
+        _core.exchange_own_generator(before)
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: nn.Module,
+        criterion: Criterion,
+        optimizer: optim.Optimizer | None,
+        clip_norm: float | None,
+        metrics: Mapping[str, Metric],
+        ranks: Ranks,
+    ) -> None:
+        self._model, self._criterion, self._clip_norm = model, criterion, clip_norm
+        self._metrics, self._reading, self._ranks = metrics, reading_of(model, criterion), ranks
+        parameters = list(model.parameters())
+        if optimizer is None and not parameters:
+            raise ValueError(f"fit: the model, a {type(model).__name__}, has no parameters to train")
+        self.optimizer = optim.Adam(parameters) if optimizer is None else optimizer
+        self._check_optimizer(parameters)
+
+    def _check_optimizer(self, parameters: list[nn.Parameter]) -> None:
+        if not isinstance(self.optimizer, optim.Optimizer):
+            example = "optim.Adam(model.parameters())"
+            raise TypeError(
+                f"fit: optimizer must be one of pyneural.optim's, such as {example}, got {self.optimizer!r}"
+            )
+        trained, name = self.optimizer.parameters(), type(self.optimizer).__name__
+        if parameters and set(map(id, trained)).isdisjoint(map(id, parameters)):
+            raise ValueError("fit: the optimizer holds none of the model's parameters; was it built for another model?")
+        if not any(parameter.requires_grad for parameter in trained):
+            raise ValueError("fit: all of the optimizer's parameters are frozen, so there is nothing to train")
+        if self._clip_norm is not None and isinstance(self.optimizer, optim.ClosureOptimizer):
+            raise ValueError(f"fit: {name} needs true gradients, so it cannot be used with clip_norm")
+        if self._ranks.size > 1 and not getattr(self.optimizer, "closure_calls_backward", True):
+            raise ValueError(f"fit: {name} cannot be used with comm: ranks exchange first derivatives only")
+
+    def prepare(self, data: Dataset, held_out: Dataset | None, batch_size: int | None, shuffle: bool) -> None:
+        """Settles the batches, sizes lazy layers, and gives all ranks the same model."""
+        self._data, self._held_out = data, held_out
+        for name, samples in [("x", data), ("validation", held_out)]:
+            if not any(self._ranks.gather(not isinstance(samples, Table) or len(samples) > 0)):
+                raise ValueError(f"fit: {name} has 0 rows")
+        if all(self._ranks.gather(isinstance(data, Table) and data.has_no_weight())):
+            raise ValueError("fit: sample_weight is 0 for every row")
+
+        has_batch_norm = any(hasattr(module, "running_mean") for module in self._model.modules())
+        self._batching = Batching(
+            self._model,
+            batch_size or ALL_ROWS,
+            shuffle=shuffle,
+            joins_last_row=has_batch_norm,
+            keeps_outputs=bool(self._metrics),
+        )
+        self.batch_count = data.batch_count(self._batching)
+        if isinstance(data, Table) and (self.batch_count or 0) > 1:
+            check_rows_come_first("fit", self._model)
+        if is_lazy(self._model) and (chunk := data.first_chunk(self._batching)):
+            with _core.Evaluating():
+                chunk.output(chunk.all_rows)
+        if self._ranks.size > 1:
+            copy_model(self._ranks, self._model)
+
+    def train(self, epoch: int, progress: Progress) -> dict[str, float]:
+        ranks, tally = self._ranks, Tally(self._metrics, self._reading)
+        steps = Epoch(self._criterion, self.optimizer, self._clip_norm, ranks, progress, tally)
+        if ranks.size == 1:
+            steps.run(self._data, self._batching, epoch)
+        else:
+            # Each rank's draws follow from rank 0's generator, so that is all that a checkpoint needs.
+            with own_generator(ranks.share(_core.next_random_key()) ^ ranks.rank):
+                steps.run(self._data, self._batching, epoch)
+            reconcile(ranks, self._model, tally.rows)
+        return tally.scores(ranks, f"fit: in epoch {epoch}, x", self._criterion)
+
+    def validate(self, epoch: int) -> dict[str, float]:
+        if self._held_out is None:
+            return {}
+        tally, batching = Tally(self._metrics, self._reading), Batching(self._model)
+        measure(self._held_out, batching, self._criterion, tally)
+        if not math.isfinite(tally.loss_sum):
+            causes = (chunk.blame(rows) for chunk in self._held_out.chunks(batching) for rows in chunk.batches())
+            cause = next(filter(None, causes), "its data is finite, so try a lower learning rate")
+            raise FloatingPointError(f"fit: the validation loss is {tally.loss_sum} in epoch {epoch}: {cause}")
+        scores = tally.scores(self._ranks, f"fit: in epoch {epoch}, validation", self._criterion)
+        return {f"val_{name}": value for name, value in scores.items()}
