@@ -141,7 +141,7 @@ struct Cos : Dear<V> {
 template <class V>
 struct Clamp : Cheap<V> {
   V value(V x) const { return at_most(at_least(x, this->a), this->b); }
-  V gradient(V g, V x) const { return (x >= this->a) & (x <= this->b) ? g : V{}; }
+  V gradient(V g, V x) const { return ((x >= this->a) & (x <= this->b)) ? g : V{}; }
 };
 
 template <class V>
@@ -203,7 +203,7 @@ struct Minimum : Cheap<V> {
 // 1 or 0. Here NaN equals NaN.
 template <class V>
 struct IsSame : Cheap<V> {
-  V value(V x, V y) const { return (x == y) | ((x != x) & (y != y)) ? this->of(1) : V{}; }
+  V value(V x, V y) const { return ((x == y) | ((x != x) & (y != y))) ? this->of(1) : V{}; }
 };
 
 template <class V>

@@ -30,6 +30,7 @@ class Module:
     _training = True
     _buffers: Mapping[str, bool] = {}  # whether each is saved
     _compiled = native.Compiled(-1, None, [])
+    _watched_at = -1  # the count of edits when a native form last read this module
     _edits: ClassVar[int] = 0  # of built-in modules that had a native form; each one outdates them all
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -53,7 +54,7 @@ class Module:
         self._outdate()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_compiled"}
+        return {name: value for name, value in self.__dict__.items() if name not in ("_compiled", "_watched_at")}
 
     # The tree
 
@@ -262,14 +263,14 @@ class Module:
         edits = Module._edits
         if not native.is_plain(self):
             return native.Compiled(-1, None, self._stages())
-        for child in self.children():
-            child._native()  # so that an edit to it is noticed
+        for module in filter(native.is_plain, self.modules()):
+            module.__dict__["_watched_at"] = edits
         step = None if self._first_unsized() else self._step()
         compiled = self.__dict__["_compiled"] = native.Compiled(edits, step, [step] if step else self._stages())
         return compiled
 
     def _outdate(self) -> None:
-        if self._compiled.edits == Module._edits:
+        if self._watched_at == Module._edits:
             Module._edits += 1
 
     # Last, since these names hide the built-in ones from the annotations below them.

@@ -16,7 +16,9 @@ PN_INLINE void dot_tile(const Gemm<T>& job, Index row, Index column) {
     });
   });
   Tile<T, kRows, 1> totals;
-  tile.each([&](auto i, auto j) PN_LAMBDA_INLINE { totals.sums[i][0][j()] = sum_lanes(tile.sums[i][j]); });
+  tile.each([&](auto i, auto j) PN_LAMBDA_INLINE {
+    totals.sums[i][0] = iota<Vec<T>>() == T{j()} ? splat(sum_lanes(tile.sums[i][j])) : totals.sums[i][0];
+  });
   totals.store(job.c + row * job.c_stride + column, job.c_stride, job.epilogue.from(row, column, job.c_stride),
                FirstLanes<T>(kColumns));
 }
