@@ -73,7 +73,7 @@ struct AttentionRun {
   double scale;
   Drops drops;
   Shape scores;
-  Array softmax_rows;
+  Array softmax_rows, powers;
 
   template <class T>
   Attention<T> job(const Three& qkv, const AttentionMasks& masks, const Array& output, const Array& weights) const {
@@ -91,7 +91,8 @@ struct AttentionRun {
                       matrices<const T>(qkv[2]),
                       matrices<T>(output),
                       matrices<T>(weights),
-                      softmax_rows.data<SoftmaxRow<T>>()};
+                      softmax_rows.data<SoftmaxRow<T>>(),
+                      powers.data<T>()};
     for (std::size_t i = 0; i < masks.size(); ++i) {
       if (!masks[i]) continue;
       const Array mask = masks[i].array().expanded(scores);
@@ -199,7 +200,11 @@ Attended attend(std::span<const Tensor> given, const AttentionOptions& options) 
   const std::initializer_list<Input> all = {keep(inputs[0]), keep(inputs[1]), keep(inputs[2]), keep(masks[0]),
                                             keep(masks[1])};
   run.drops = draw_drops(options.dropout);
-  if (needs_gradient(all)) run.softmax_rows = Array::empty(with_matrix(batch, length_of(shape), 2), dtype);
+  if (needs_gradient(all)) {
+    run.softmax_rows = Array::empty(with_matrix(batch, length_of(shape), 2), dtype);
+    const Index kept = count_kept_powers(length_of(shape), run.scores.back());
+    if (kept > 0) run.powers = Array::empty({batch.product(), kept}, dtype);
+  }
 
   const Array output = empty_rows(with_matrix(batch, length_of(shape), qkv[2].shape().back()), qkv[0]);
   const Array weights = options.gives_weights ? Array::empty(run.scores, dtype) : Array();

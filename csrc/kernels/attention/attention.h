@@ -38,6 +38,15 @@ struct SoftmaxRow {
   T peak, inverse_total;
 };
 
+// Keys are taken this many at a time. It is a whole number of the widest vectors.
+constexpr Index kBlockKeys = 128;
+
+// How many values to keep of each matrix's softmax, so that the gradient need not compute it again.
+// That is done only where one block holds all the keys, so the memory still grows with the length alone.
+constexpr Index count_kept_powers(Index queries, Index keys) {
+  return keys <= kBlockKeys ? keys * round_up(queries, 16) : 0;
+}
+
 // Rows of the queries, keys, values and results are contiguous. A query whose keys are all masked gives zeros.
 template <class T>
 struct Attention {
@@ -51,6 +60,7 @@ struct Attention {
   Matrices<T> out;
   Matrices<T> weights;  // (queries, keys), after dropout; may be absent
   SoftmaxRow<T>* rows;  // (batch, queries), for the gradient; may be null
+  T* powers;            // (batch, count_kept_powers), for the gradient; may be null
 };
 
 // The queries of each matrix are dealt to `shares` tasks, so that even one head occupies many threads.

@@ -11,12 +11,14 @@ T dot(const T* a, const T* b, Index count) {
   return sum_lanes(sum);
 }
 
-// Makes each block's probabilities P again. With dP the gradient of those, the scores' is P (dP - Σ P dP).
+// Makes each block's probabilities P again, unless they were kept. With dP the gradient of those, the scores' is P (dP
+// - Σ P dP).
 template <class T>
 class Backward : ScoreBlock<T> {
   using Block = ScoreBlock<T>;
   using V = Vec<T>;
-  using Block::job, Block::kStride, Block::queries, Block::width, Block::scores, Block::spare, Block::own_rows;
+  using Block::job, Block::kWidest, Block::rows_of, Block::queries, Block::width, Block::scores, Block::spare,
+      Block::own_rows;
 
  public:
   explicit Backward(const AttentionGradient<T>& gradient)
@@ -24,20 +26,22 @@ class Backward : ScoreBlock<T> {
         gradient_(gradient),
         key_stride_(round_up(job.key_size, kLanes<T>)),
         value_stride_(round_up(job.value_size, kLanes<T>)),
-        by_column_((job.key_size + job.value_size) * kStride),
-        by_row_((key_stride_ + value_stride_) * kStride),
-        sums_(Block::count_in(job.queries) > 1 ? job.keys * (key_stride_ + value_stride_) : 0) {}
+        by_column_((job.key_size + job.value_size) * kWidest),
+        by_row_((key_stride_ + value_stride_) * kWidest),
+        sums_(this->blocks > 1 || key_stride_ + value_stride_ > job.key_size + job.value_size
+                  ? job.keys * (key_stride_ + value_stride_)
+                  : 0) {}
 
   void differentiate(Index plane, Index own_share) {
     const Shape place = place_in(job.batch, plane);
     Matrix<T> dk = gradient_.dk[place], dv = gradient_.dv[place];
     dk.data += own_share * gradient_.dk_share;
     dv.data += own_share * gradient_.dv_share;
-    // Sums that many blocks add to are kept close together until they are done.
+    // Sums that many blocks add to, or that are not whole vectors wide, are made apart.
     dk_ = sums_.data() ? Matrix<T>{sums_.data(), key_stride_} : dk;
     dv_ = sums_.data() ? Matrix<T>{sums_.data() + job.keys * key_stride_, value_stride_} : dv;
     started_ = 0;
-    const Index blocks = Block::count_in(job.queries);
+    const Index blocks = this->blocks;
     const Range turns = share(blocks, own_share, gradient_.shares);
     for (Index turn = turns.begin; turn < turns.end; ++turn) add_block(plane, from_both_ends(turn, blocks));
     clear_up_to(job.keys);
@@ -49,41 +53,51 @@ class Backward : ScoreBlock<T> {
  private:
   void add_block(Index plane, Index block) {
     this->move_to(plane, block);
-    T *dq = by_column_.data(), *d_out = dq + job.key_size * kStride;
-    T *q_rows = by_row_.data(), *d_out_rows = q_rows + key_stride_ * kStride;
-    pack(own_rows(job.q), queries.size(), job.key_size, q_rows, key_stride_);
-    pack(own_rows(gradient_.d_out), queries.size(), job.value_size, d_out_rows, value_stride_);
+    if (!job.powers) this->load_queries();
+    T *dq = by_column_.data(), *d_out = dq + job.key_size * kWidest;
+    T *q_rows = by_row_.data(), *d_out_rows = q_rows + key_stride_ * kWidest;
+    pad_rows(own_rows(job.q), job.key_size, q_rows);
+    pad_rows(own_rows(gradient_.d_out), job.value_size, d_out_rows);
     this->transpose_in({d_out_rows, value_stride_}, job.value_size, d_out);
     load_rows();
     bool has_dq = false;
     this->for_each_key_block([&](Range keys) {
-      this->normalize(keys, peaks_, inverse_totals_);
+      if (!job.powers) this->score(keys);
       if (gradient_.d_weights)
         this->transpose_in(own_rows(gradient_.d_weights).from(0, keys.begin), keys.size(), spare());
       this->multiply(keys.size(), job.value_size, this->head.v.from(keys.begin, 0), d_out, spare(),
-                     bool(gradient_.d_weights));
+                     bool(gradient_.d_weights), rows_of(job.k, false, job.keys, job.key_size));
       differentiate_softmax(keys);
-      this->multiply(job.key_size, keys.size(), this->head.k.from(keys.begin, 0).transposed(), spare(), dq, has_dq);
+      this->multiply(job.key_size, keys.size(), this->head.k.from(keys.begin, 0).transposed(), spare(), dq, has_dq,
+                     rows_of(job.q, true, job.queries, job.key_size));
       has_dq = true;
 
       const bool accumulate = keys.begin < started_;
       clear_up_to(accumulate ? keys.end : keys.begin);
       started_ = std::max(started_, keys.end);
-      const auto add_to = [&](Matrix<T> sums, Index size, const T* factors, Matrix<const T> rows) {
-        launch(Gemm<T>{keys.size(),
-                       size,
-                       queries.size(),
-                       {factors, kStride},
-                       rows,
-                       &sums(keys.begin, 0),
-                       sums.row_stride,
-                       {.accumulate = accumulate}});
+      const auto add_to = [&](Matrix<T> sums, const T* factors, Matrix<const T> rows, Upcoming upcoming) {
+        PN_ISA::multiply(BlockProduct<T>{keys.size(),
+                                         rows.row_stride,
+                                         queries.size(),
+                                         {factors, width},
+                                         rows,
+                                         sums.from(keys.begin, 0),
+                                         accumulate,
+                                         upcoming});
       };
-      add_to(dk_, job.key_size, spare(), {q_rows, key_stride_});
-      add_to(dv_, job.value_size, scores(), {d_out_rows, value_stride_});
+      add_to(dk_, spare(), {q_rows, key_stride_}, rows_of(gradient_.d_out, true, job.queries, job.value_size));
+      add_to(dv_, scores(), {d_out_rows, value_stride_}, rows_of(job.out, true, job.queries, job.value_size));
     });
-    if (!has_dq) std::fill_n(dq, job.key_size * kStride, T{0});
+    if (!has_dq) std::fill_n(dq, job.key_size * kWidest, T{0});
     this->transpose_out(dq, job.key_size, own_rows(gradient_.dq));
+  }
+
+  // Copies this block's rows close together, with zeros up to a whole vector.
+  void pad_rows(Matrix<const T> from, Index columns, T* to) const {
+    for (Index row = 0; row < queries.size(); ++row, to += round_up(columns, kLanes<T>)) {
+      const T* values = &from(row, 0);
+      for_each_vector<T>(columns, [&](Index i, auto lanes) PN_LAMBDA_INLINE { store(to + i, lanes.load(values + i)); });
+    }
   }
 
   // Σ P dP needs no pass over the keys: it is the output's dot product with its gradient.
@@ -102,23 +116,23 @@ class Backward : ScoreBlock<T> {
     for (Index i = queries.size(); i < width; ++i) peaks_[i] = inverse_totals_[i] = means_[i] = 0;
   }
 
-  // Turns dP, in the spare block, into the gradient of Q Kᵀ, and applies dropout to P.
+  // Turns dP, in the spare block, into the gradient of Q Kᵀ, and leaves P after dropout in place of the scores.
   void differentiate_softmax(Range keys) {
     T *probabilities = scores(), *gradients = spare();
-    const T* means = means_;
+    const T *powers = this->kept_powers(), *means = means_, *inverse_totals = inverse_totals_;
     const T scale = gradient_.d_scores ? 1 : job.scale;
-    const auto of_scores = [=](Index at, V probability, V gradient) PN_LAMBDA_INLINE {
-      store(gradients + at, probability * (gradient - load(means + (at & (kStride - 1)))) * scale);
+    if (!powers) this->normalize(keys, peaks_, inverse_totals_);
+    const auto differentiate = [=](Index at, Index column, V factor) PN_LAMBDA_INLINE {
+      const V probability = powers ? load(powers + at) * load(inverse_totals + column) : load(probabilities + at);
+      store(gradients + at, probability * (load(gradients + at) * factor - load(means + column)) * scale);
+      store(probabilities + at, probability * factor);
     };
     if (job.drops) {
-      this->for_each_drop(keys, [=](Index at, V factor) PN_LAMBDA_INLINE {
-        const V probability = load(probabilities + at);
-        of_scores(at, probability, load(gradients + at) * factor);
-        store(probabilities + at, probability * factor);
-      });
+      this->for_each_drop(keys, differentiate);
     } else {
-      this->for_each(keys.size(),
-                     [=](Index at) PN_LAMBDA_INLINE { of_scores(at, load(probabilities + at), load(gradients + at)); });
+      for (Index at = 0, step = width, end = keys.size() * step; at < end; at += step) {
+        for (Index column = 0; column < step; column += kLanes<T>) differentiate(at + column, column, splat<T>(1));
+      }
     }
     if (!gradient_.d_scores) return;
     this->transpose_out(gradients, keys.size(), own_rows(gradient_.d_scores).from(0, keys.begin));
@@ -129,8 +143,8 @@ class Backward : ScoreBlock<T> {
   // The first write to a key's gradients overwrites, so only keys that were skipped need zeros.
   void clear_up_to(Index key) {
     for (; started_ < key; ++started_) {
-      std::fill_n(&dk_(started_, 0), job.key_size, T{0});
-      std::fill_n(&dv_(started_, 0), job.value_size, T{0});
+      std::fill_n(&dk_(started_, 0), key_stride_, T{0});
+      std::fill_n(&dv_(started_, 0), value_stride_, T{0});
     }
   }
 
@@ -138,7 +152,7 @@ class Backward : ScoreBlock<T> {
   Index key_stride_, value_stride_, started_ = 0;
   Scratch<T> by_column_, by_row_, sums_;
   Matrix<T> dk_, dv_;
-  alignas(kCacheLine) T peaks_[kStride], inverse_totals_[kStride], means_[kStride];
+  alignas(kCacheLine) T peaks_[kWidest], inverse_totals_[kWidest], means_[kWidest];
 };
 
 template <class T>

@@ -17,24 +17,26 @@ template <class T>
 class Forward : ScoreBlock<T> {
   using Block = ScoreBlock<T>;
   using V = Vec<T>;
-  using Block::job, Block::kStride, Block::queries, Block::width, Block::scores;
+  using Block::job, Block::kWidest, Block::queries, Block::width, Block::scores, Block::rows_of;
 
  public:
-  explicit Forward(const Attention<T>& attention) : Block(attention), sums_(job.value_size * kStride) {}
+  explicit Forward(const Attention<T>& attention) : Block(attention), sums_(job.value_size * kWidest) {}
 
   void attend(Index plane, Index block) {
     this->move_to(plane, block);
-    std::fill_n(peaks_, kStride, kLeastPeak<T>);
-    std::fill_n(totals_, kStride, T{0});
+    this->load_queries();
+    std::fill_n(peaks_, kWidest, kLeastPeak<T>);
+    std::fill_n(totals_, kWidest, T{0});
+    T* const powers = job.powers ? this->kept_powers() : scores();
     bool has_sums = false;
     this->for_each_key_block([&](Range keys) {
-      for (Index column = 0; column < width; column += kLanes<T>) exponentiate(column, keys.size(), has_sums);
-      this->drop(keys);
-      this->multiply(job.value_size, keys.size(), this->head.v.from(keys.begin, 0).transposed(), scores(), sums_.data(),
-                     has_sums);
+      this->score(keys, rows_of(job.v, false, job.keys, job.value_size));
+      for (Index column = 0; column < width; column += kLanes<T>) exponentiate(column, keys.size(), powers, has_sums);
+      this->multiply(job.value_size, keys.size(), this->head.v.from(keys.begin, 0).transposed(), dropped(keys, powers),
+                     sums_.data(), has_sums, rows_of(job.q, true, job.queries, job.key_size));
       has_sums = true;
     });
-    if (!has_sums) std::fill_n(sums_.data(), job.value_size * kStride, T{0});
+    if (!has_sums) std::fill_n(sums_.data(), job.value_size * width, T{0});
     for (Index column = 0; column < width; column += kLanes<T>) {
       store(totals_ + column, inverse_or_zero(load(totals_ + column)));
       scale_sums(column, load(totals_ + column));
@@ -48,24 +50,25 @@ class Forward : ScoreBlock<T> {
   }
 
  private:
-  void exponentiate(Index column, Index keys, bool has_sums) {
-    T* values = scores() + column;
+  void exponentiate(Index column, Index keys, T* powers, bool has_sums) {
+    const T* values = scores() + column;
+    const Index step = width, end = keys * step;
     const V before = load(peaks_ + column);
     V peaks[4] = {before, before, before, before};
-    Index key = 0;
-    for (; key + 4 <= keys; key += 4) {
-      unroll<4>([&](auto i) PN_LAMBDA_INLINE { peaks[i] = at_least(peaks[i], load(values + (key + i) * kStride)); });
+    Index at = 0;
+    for (; at + 4 * step <= end; at += 4 * step) {
+      unroll<4>([&](auto i) PN_LAMBDA_INLINE { peaks[i] = at_least(peaks[i], load(values + at + i * step)); });
     }
-    for (; key < keys; ++key) peaks[0] = at_least(peaks[0], load(values + key * kStride));
+    for (; at < end; at += step) peaks[0] = at_least(peaks[0], load(values + at));
     const V peak = at_least(at_least(peaks[0], peaks[1]), at_least(peaks[2], peaks[3]));
     V total{};
-    for (key = 0; key < keys; ++key) {
-      const V power = exp(load(values + key * kStride) - peak);
-      store(values + key * kStride, power);
+    for (at = 0; at < end; at += step) {
+      const V power = decay(load(values + at) - peak);
+      store(powers + column + at, power);
       total += power;
     }
     if (has_sums) {
-      const V shrink = exp(before - peak);
+      const V shrink = decay(before - peak);
       total = fma(load(totals_ + column), shrink, total);
       scale_sums(column, shrink);
     }
@@ -73,10 +76,18 @@ class Forward : ScoreBlock<T> {
     store(totals_ + column, total);
   }
 
+  const T* dropped(Range keys, const T* values) {
+    if (!job.drops) return values;
+    T* result = scores();
+    this->for_each_drop(
+        keys, [=](Index at, Index, V factor) PN_LAMBDA_INLINE { store(result + at, load(values + at) * factor); });
+    return result;
+  }
+
   void scale_sums(Index column, V factor) {
-    for (T *at = sums_.data() + column, *end = at + job.value_size * kStride; at < end; at += kStride) {
+    const Index step = width;
+    for (T *at = sums_.data() + column, *end = at + job.value_size * step; at < end; at += step)
       store(at, load(at) * factor);
-    }
   }
 
   void write_weights() {
@@ -87,16 +98,16 @@ class Forward : ScoreBlock<T> {
     };
     this->for_each_key_block([&](Range keys) {
       clear_up_to(keys.begin);
+      this->score(keys);
       this->normalize(keys, peaks_, totals_);
-      this->drop(keys);
-      this->transpose_out(scores(), keys.size(), weights.from(0, keys.begin));
+      this->transpose_out(dropped(keys, scores()), keys.size(), weights.from(0, keys.begin));
       written = keys.end;
     });
     clear_up_to(job.keys);
   }
 
   Scratch<T> sums_;
-  alignas(kCacheLine) T peaks_[kStride], totals_[kStride];
+  alignas(kCacheLine) T peaks_[kWidest], totals_[kWidest];
 };
 
 // With very few queries, as when text is written a token at a time, vectors run along the keys instead.
@@ -118,7 +129,7 @@ void attend_by_rows(const Attention<T>& job, Index plane, T* scores, Index strid
     for (Index i = 0; i < stride; i += kLanes<T>) peaks = at_least(peaks, load(row + i));
     const T peak = max_lanes(peaks);
     update([&](V score) PN_LAMBDA_INLINE {
-      const V power = exp(score - peak);
+      const V power = decay(score - peak);
       totals += power;
       return power;
     });

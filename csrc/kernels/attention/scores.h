@@ -7,18 +7,33 @@
 
 #include "base/pool.h"
 #include "kernels/attention/attention.h"
+#include "kernels/attention/product.h"
 #include "kernels/drop_factors.h"
 #include "kernels/gemm/pack.h"
 
 namespace pn::PN_ISA {
 
-// A block's scores stay in the L1 cache. The keys are a whole number of tiles, and of vectors.
 template <class T>
 constexpr Index kBlockQueries = 256 / sizeof(T);
-constexpr Index kBlockKeys = 96;
 
 template <class T>
 constexpr T kBlocked = -std::numeric_limits<T>::infinity();
+
+// exp(x) for x <= 0, at half the cost of the general one. It is 0 where the result would be denormal.
+template <class V>
+PN_INLINE V decay(V x) {
+  if constexpr (!kIsFloat32<V>) {
+    return exp(x);
+  } else {
+    // A minimax fit of 2^r for |r| <= ½, good to 2e-7.
+    static constexpr std::array<double, 6> kFit = {
+        1, 0.6931469776, 0.2402224201, 0.05550733769, 0.009671517535, 0.001326473524};
+    const V log2e = constant<V>(std::numbers::log2e), shift = rounding_shift<V>() + kExponentBias<V>;
+    x = at_least(x, constant<V>(-kExponentBias<V> * std::numbers::ln2));
+    const V biased = fma(x, log2e, shift);
+    return polynomial(fma(x, log2e, shift - biased), kFit) * (V)((Vec<std::uint32_t>)biased << kFractionBits<V>);
+  }
+}
 
 inline Shape place_in(const Shape& batch, Index plane) {
   Shape place = batch;
@@ -102,83 +117,88 @@ class KeysAndValues {
 };
 
 // One thread's working memory, and the steps that the forward and backward passes share.
+// All its blocks have rows of `width` values: one for each query, and zeros up to a whole vector.
 template <class T>
 class ScoreBlock {
  public:
   using V = Vec<T>;
-  static constexpr Index kStride = kBlockQueries<T>;
+  static constexpr Index kWidest = kBlockQueries<T>;
 
   explicit ScoreBlock(const Attention<T>& attention)
-      : job(attention), head(job), memory_((2 * kBlockKeys + job.key_size) * kStride) {}
+      : job(attention), head(job), blocks(count_in(job.queries)), memory_((2 * kBlockKeys + job.key_size) * kWidest) {}
 
-  static Index count_in(Index queries) { return ceil_div(queries, kStride); }
+  static Index count_in(Index queries) { return ceil_div(queries, kWidest); }
 
   void move_to(Index new_plane, Index block) {
     if (plane != new_plane) {
+      place = new_plane == plane + 1 && plane >= 0 ? next_place_ : place_in(job.batch, new_plane);
       plane = new_plane;
-      place = place_in(job.batch, plane);
+      next_place_ = place;
+      for (int axis = place.rank() - 1; axis >= 0 && ++next_place_[axis] == job.batch[axis]; --axis)
+        next_place_[axis] = 0;
       head.move_to(place);
     }
-    queries = share(job.queries, block, count_in(job.queries), kLanes<T>);
+    queries = share(job.queries, block, blocks, kLanes<T>);
     width = round_up(queries.size(), kLanes<T>);
-    transpose_in(own_rows(job.q), job.key_size, scaled_queries());
-    for_each(job.key_size,
-             [&](Index at) PN_LAMBDA_INLINE { store(scaled_queries() + at, load(scaled_queries() + at) * job.scale); });
   }
 
-  // Calls body(keys) with the scores of each block of keys, but for blocks that are masked whole.
+  // Call before score().
+  void load_queries() {
+    T* values = scaled_queries();
+    transpose_in(own_rows(job.q), job.key_size, values);
+    for_each(job.key_size,
+             [values, scale = job.scale](Index at) PN_LAMBDA_INLINE { store(values + at, load(values + at) * scale); });
+  }
+
+  // Calls body(keys) for each block of keys, but for those that are masked whole. scores() then holds their masks.
   template <class Body>
   void for_each_key_block(const Body& body) {
     const Masks<T> masks(job, place);
+    is_masked_ = !masks.empty();
     const Index visible = job.is_causal ? std::min(job.keys, queries.end) : job.keys;
     for (Index begin = 0; begin < visible; begin += kBlockKeys) {
       Range keys{begin, std::min(begin + kBlockKeys, visible)};
-      if (!masks.empty()) keys.end = begin + start_from(masks, keys);
-      if (keys.size() == 0) continue;
-      multiply(keys.size(), job.key_size, head.k.from(begin, 0), scaled_queries(), scores(), !masks.empty());
-      if (job.is_causal) block_later_keys(keys);
-      body(keys);
+      if (is_masked_) keys.end = begin + start_from(masks, keys);
+      if (keys.size() > 0) body(keys);
     }
   }
 
-  // Turns scores into probabilities.
-  void normalize(Range keys, const T* peaks, const T* inverse_totals) {
-    for (Index column = 0; column < width; column += kLanes<T>) {
-      const V peak = load(peaks + column), inverse_total = load(inverse_totals + column);
-      for (T *at = scores() + column, *end = at + keys.size() * kStride; at < end; at += kStride) {
-        store(at, exp(load(at) - peak) * inverse_total);
-      }
-    }
+  void score(Range keys, Upcoming upcoming = {}) {
+    multiply(keys.size(), job.key_size, head.k.from(keys.begin, 0), scaled_queries(), scores(), is_masked_, upcoming);
+    if (job.is_causal) block_later_keys(keys);
   }
 
-  // Calls body(offset in the block, dropout's factors there).
+  // Calls body(offset in the block, its column, dropout's factors there).
   template <class Body>
   PN_INLINE void for_each_drop(Range keys, const Body& body) const {
     const DropFactors<T> factors(job.drops);
     const Index per_key = round_up(job.queries, 2), columns = width;
     for (Index key = 0; key < keys.size(); ++key) {
       const Index first = (plane * job.keys + keys.begin + key) * per_key + queries.begin;
-      for (Index i = 0; i < columns; i += kLanes<T>) body(key * kStride + i, factors(first + i));
+      for (Index i = 0; i < columns; i += kLanes<T>) body(key * columns + i, i, factors(first + i));
     }
-  }
-
-  void drop(Range keys) {
-    T* values = scores();
-    if (!job.drops) return;
-    for_each_drop(keys, [=](Index at, V factor) PN_LAMBDA_INLINE { store(values + at, load(values + at) * factor); });
   }
 
   // Calls body(offset) for each vector in some rows of a block.
   template <class Body>
   PN_INLINE void for_each(Index rows, const Body& body) const {
-    for (Index row = 0, columns = width; row < rows; ++row) {
-      for (Index column = 0; column < columns; column += kLanes<T>) body(row * kStride + column);
+    for (Index at = 0, end = rows * width; at < end; at += kLanes<T>) body(at);
+  }
+
+  // Turns scores into probabilities, given each query's peak and the inverse of its total.
+  void normalize(Range keys, const T* peaks, const T* factors) const {
+    for (Index column = 0, step = width; column < step; column += kLanes<T>) {
+      const V peak = load(peaks + column), factor = load(factors + column);
+      for (T *at = scores() + column, *end = at + keys.size() * step; at < end; at += step) {
+        store(at, decay(load(at) - peak) * factor);
+      }
     }
   }
 
-  // c = a b, or c += a b, where b and c are laid out like the scores.
-  void multiply(Index rows, Index depth, Matrix<const T> a, const T* b, T* c, bool accumulate) const {
-    launch(Gemm<T>{rows, width, depth, a, {b, kStride}, c, kStride, {.accumulate = accumulate}});
+  // c = a b, or c += a b, where b and c are blocks.
+  void multiply(Index rows, Index depth, Matrix<const T> a, const T* b, T* c, bool accumulate,
+                Upcoming upcoming) const {
+    PN_ISA::multiply(BlockProduct<T>{rows, width, depth, a, {b, width}, {c, width}, accumulate, upcoming});
   }
 
   // Of matrices that have a row for each query, the rows of this block's.
@@ -190,26 +210,41 @@ class ScoreBlock {
   // These two move values between such rows and a block.
   void transpose_in(Matrix<const T> from, Index columns, T* to) const {
     if (width > queries.size()) {
-      for (Index row = 0; row < columns; ++row) store(to + row * kStride + width - kLanes<T>, V{});
+      for (Index row = 1; row <= columns; ++row) store(to + row * width - kLanes<T>, V{});
     }
-    launch(Transpose<T>{queries.size(), columns, from.data, from.row_stride, to, kStride});
+    launch(Transpose<T>{queries.size(), columns, from.data, from.row_stride, to, width});
   }
   void transpose_out(const T* from, Index columns, Matrix<T> to) const {
-    launch(Transpose<T>{columns, queries.size(), from, kStride, to.data, to.row_stride});
+    launch(Transpose<T>{columns, queries.size(), from, width, to.data, to.row_stride});
+  }
+
+  // A short sequence gives too little work to hide the wait for its rows, so they are fetched ahead.
+  template <class Value>
+  Upcoming rows_of(const Matrices<Value>& matrices, bool of_next_plane, Index rows, Index columns) const {
+    if (blocks > 1 || job.keys > kBlockKeys) return {};
+    const Matrix<Value> matrix = matrices[of_next_plane ? next_place_ : place];
+    return {reinterpret_cast<const char*>(matrix.data), rows, columns * Index{sizeof(T)},
+            matrix.row_stride * Index{sizeof(T)}};
   }
 
   T* scores() const { return memory_.data(); }
   // As large as the scores, and free between key blocks.
-  T* spare() const { return memory_.data() + kBlockKeys * kStride; }
+  T* spare() const { return memory_.data() + kBlockKeys * kWidest; }
+  // exp(score - peak), as the forward pass kept it. Null if it kept none.
+  T* kept_powers() const {
+    return job.powers ? job.powers + plane * count_kept_powers(job.queries, job.keys) + queries.begin * job.keys
+                      : nullptr;
+  }
 
   const Attention<T>& job;
   KeysAndValues<T> head;
-  Index plane = -1, width = 0;  // the width is the count of queries, in whole vectors
+  const Index blocks;
+  Index plane = -1, width = 0;
   Shape place;
   Range queries{};
 
  private:
-  T* scaled_queries() const { return memory_.data() + 2 * kBlockKeys * kStride; }
+  T* scaled_queries() const { return memory_.data() + 2 * kBlockKeys * kWidest; }
 
   // Fills the scores with the masks. Returns how many keys are left once those at the end that no query sees are cut.
   Index start_from(const Masks<T>& masks, Range keys) {
@@ -224,17 +259,19 @@ class ScoreBlock {
     }
     Index count = keys.size();
     while (count > 0 && is_seen[count - 1] == kBlocked<T>) --count;
-    if (rows == 1) {
-      for_each(count, [&](Index at) PN_LAMBDA_INLINE { store(scores() + at, splat(by_query[at / kStride])); });
-    } else {
+    if (rows > 1) {
       transpose_in({by_query, kBlockKeys}, count, scores());
+      return count;
+    }
+    for (Index key = 0; key < count; ++key) {
+      for (Index i = 0; i < width; i += kLanes<T>) store(scores() + key * width + i, splat(by_query[key]));
     }
     return count;
   }
 
   void block_later_keys(Range keys) {
     for (Index key = std::max(keys.begin, queries.begin + 1); key < keys.end; ++key) {
-      T* row = scores() + (key - keys.begin) * kStride;
+      T* row = scores() + (key - keys.begin) * width;
       const Index earlier = key - queries.begin;
       for (Index i = 0; i < earlier; i += kLanes<T>) {
         store(row + i, iota<V>() < T(earlier - i) ? splat(kBlocked<T>) : load(row + i));
@@ -243,6 +280,8 @@ class ScoreBlock {
   }
 
   Scratch<T> memory_;
+  Shape next_place_;
+  bool is_masked_ = false;
 };
 
 }  // namespace pn::PN_ISA
