@@ -91,6 +91,8 @@ Tensor encode(const Tensor& input, std::span<const EncoderLayer> layers, const S
   SequenceSizes sizes{};
   Nanoseconds cost = 0;
   for (const EncoderLayer& layer : layers) {
+    if (layer.attention.batch_first != first.batch_first)
+      fail("TransformerEncoder: its layers disagree on batch_first");
     sizes = checked_sizes(kName, layer.attention, shape, shape, shape);
     const Tensor& last = layer.feed_forward[1].weight;
     if (last.rank() != 2 || last.shape()[0] != shape.back())
