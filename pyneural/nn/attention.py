@@ -73,7 +73,7 @@ class MultiheadAttention(Module):
         ]:
             for parameter in parameters:
                 if parameter is not None:
-                    initialise(parameter)  # type: ignore[operator]
+                    initialise(parameter)
 
     def forward(
         self,

@@ -157,7 +157,7 @@ class TransformerEncoder(Module):
 
     def _layer_steps(self) -> list[_core.Step]:
         """Empty unless every layer has one."""
-        steps = [isinstance(layer, TransformerEncoderLayer) and layer._native() for layer in self.layers]
+        steps: list[Any] = [isinstance(layer, TransformerEncoderLayer) and layer._native() for layer in self.layers]
         return steps if all(steps) else []
 
     def _step(self) -> _core.Step | None:

@@ -60,6 +60,7 @@ class Backward : ScoreBlock<T> {
     pad_rows(own_rows(gradient_.d_out), job.value_size, d_out_rows);
     this->transpose_in({d_out_rows, value_stride_}, job.value_size, d_out);
     load_rows();
+    if (!sums_means()) find_means_from_outputs();
     bool has_dq = false;
     this->for_each_key_block([&](Range keys) {
       if (!job.powers) this->score(keys);
@@ -67,6 +68,7 @@ class Backward : ScoreBlock<T> {
         this->transpose_in(own_rows(gradient_.d_weights).from(0, keys.begin), keys.size(), spare());
       this->multiply(keys.size(), job.value_size, this->head.v.from(keys.begin, 0), d_out, spare(),
                      bool(gradient_.d_weights), rows_of(job.k, false, job.keys, job.key_size));
+      if (sums_means()) sum_means(keys.size());
       differentiate_softmax(keys);
       this->multiply(job.key_size, keys.size(), this->head.k.from(keys.begin, 0).transposed(), spare(), dq, has_dq,
                      rows_of(job.q, true, job.queries, job.key_size));
@@ -86,7 +88,7 @@ class Backward : ScoreBlock<T> {
                                          upcoming});
       };
       add_to(dk_, spare(), {q_rows, key_stride_}, rows_of(gradient_.d_out, true, job.queries, job.value_size));
-      add_to(dv_, scores(), {d_out_rows, value_stride_}, rows_of(job.out, true, job.queries, job.value_size));
+      add_to(dv_, scores(), {d_out_rows, value_stride_}, rows_of(job.v, true, job.keys, job.value_size));
     });
     if (!has_dq) std::fill_n(dq, job.key_size * kWidest, T{0});
     this->transpose_out(dq, job.key_size, own_rows(gradient_.dq));
@@ -100,20 +102,37 @@ class Backward : ScoreBlock<T> {
     }
   }
 
-  // Σ P dP needs no pass over the keys: it is the output's dot product with its gradient.
   void load_rows() {
     const SoftmaxRow<T>* rows = job.rows + this->plane * job.queries + queries.begin;
+    for (Index i = 0; i < queries.size(); ++i) peaks_[i] = rows[i].peak, inverse_totals_[i] = rows[i].inverse_total;
+    for (Index i = queries.size(); i < width; ++i) peaks_[i] = inverse_totals_[i] = means_[i] = 0;
+  }
+
+  // Σ P dP is also the output's dot product with its gradient, which needs no pass over the keys.
+  void find_means_from_outputs() {
     const Matrix<T> out = own_rows(job.out);
     const Matrix<const T> d_out = own_rows(gradient_.d_out);
     for (Index i = 0; i < queries.size(); ++i) {
-      peaks_[i] = rows[i].peak;
-      inverse_totals_[i] = rows[i].inverse_total;
       means_[i] = dot(&out(i, 0), &d_out(i, 0), job.value_size);
-      if (gradient_.d_weights) {
+      if (gradient_.d_weights)
         means_[i] += dot(&own_rows(job.weights)(i, 0), &own_rows(gradient_.d_weights)(i, 0), job.keys);
-      }
     }
-    for (Index i = queries.size(); i < width; ++i) peaks_[i] = inverse_totals_[i] = means_[i] = 0;
+  }
+
+  // Where P is at hand for all the keys, summing is quicker than fetching the outputs.
+  bool sums_means() const { return job.powers && !job.drops; }
+
+  void sum_means(Index keys) {
+    const T *powers = this->kept_powers(), *gradients = spare();
+    for (Index column = 0, step = width; column < step; column += kLanes<T>) {
+      const V sum = fold(
+          keys, V{},
+          [&](V so_far, Index key) PN_LAMBDA_INLINE {
+            return fma(load(powers + key * step + column), load(gradients + key * step + column), so_far);
+          },
+          [](V a, V b) PN_LAMBDA_INLINE { return a + b; });
+      store(means_ + column, sum * load(inverse_totals_ + column));
+    }
   }
 
   // Turns dP, in the spare block, into the gradient of Q Kᵀ, and leaves P after dropout in place of the scores.

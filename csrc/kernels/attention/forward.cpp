@@ -54,15 +54,12 @@ class Forward : ScoreBlock<T> {
     const T* values = scores() + column;
     const Index step = width, end = keys * step;
     const V before = load(peaks_ + column);
-    V peaks[4] = {before, before, before, before};
-    Index at = 0;
-    for (; at + 4 * step <= end; at += 4 * step) {
-      unroll<4>([&](auto i) PN_LAMBDA_INLINE { peaks[i] = at_least(peaks[i], load(values + at + i * step)); });
-    }
-    for (; at < end; at += step) peaks[0] = at_least(peaks[0], load(values + at));
-    const V peak = at_least(at_least(peaks[0], peaks[1]), at_least(peaks[2], peaks[3]));
+    const auto larger = [](V a, V b) PN_LAMBDA_INLINE { return at_least(a, b); };
+    const V peak = fold(
+        keys, before, [&](V so_far, Index key) PN_LAMBDA_INLINE { return larger(so_far, load(values + key * step)); },
+        larger);
     V total{};
-    for (at = 0; at < end; at += step) {
+    for (Index at = 0; at < end; at += step) {
       const V power = decay(load(values + at) - peak);
       store(powers + column + at, power);
       total += power;

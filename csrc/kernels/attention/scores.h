@@ -35,6 +35,16 @@ PN_INLINE V decay(V x) {
   }
 }
 
+// Takes `start` through value = next(value, i) for each i, in four strands, since one would wait on its own latency.
+template <class V, class Next, class Join>
+PN_INLINE V fold(Index count, V start, const Next& next, const Join& join) {
+  V strands[4] = {start, start, start, start};
+  Index i = 0;
+  for (; i + 4 <= count; i += 4) unroll<4>([&](auto k) PN_LAMBDA_INLINE { strands[k] = next(strands[k], i + k); });
+  for (; i < count; ++i) strands[0] = next(strands[0], i);
+  return join(join(strands[0], strands[1]), join(strands[2], strands[3]));
+}
+
 inline Shape place_in(const Shape& batch, Index plane) {
   Shape place = batch;
   for (int axis = batch.rank() - 1; axis >= 0; plane /= batch[axis--]) place[axis] = plane % batch[axis];
