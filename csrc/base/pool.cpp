@@ -36,6 +36,8 @@ int class_of(Index bytes) {
 Index bytes_of(int size_class) { return Index{5 + size_class % 4} << (size_class / 4 + 6); }
 
 void* from_system(Index bytes) {
+  constexpr Index kOverhead = 4096;  // so that a great many small buffers also run out
+  if (memory_budget && (*memory_budget -= bytes + kOverhead) < 0) return nullptr;
   if (bytes < kMappedFrom || !kRecycles) {
     void* buffer = nullptr;
     return posix_memalign(&buffer, kCacheLine, bytes) == 0 ? buffer : nullptr;

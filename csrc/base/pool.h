@@ -7,6 +7,9 @@ namespace pn {
 
 constexpr Index kCacheLine = 64;
 
+// Bytes that this thread may still take from the system, if it is limited.
+inline thread_local constinit Index* memory_budget = nullptr;
+
 // Uninitialised memory that starts on a cache line. Throws MemoryError.
 void* allocate(Index bytes);
 void deallocate(void* buffer, Index bytes);

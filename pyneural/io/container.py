@@ -47,13 +47,16 @@ def too_deep() -> ValueError:
     return ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
 
 
-def can_hold(dtype: np.dtype[Any]) -> bool:
-    return any(dtype.newbyteorder("<") == known for known in _DTYPES.values())
+def check_can_hold(name: str, dtype: np.dtype[Any]) -> None:
+    if not any(dtype.newbyteorder("<") == known for known in _DTYPES.values()):
+        raise TypeError(f"{name} has the dtype {dtype}, which a file cannot hold")
 
 
 @contextmanager
 def naming(op: str, path: FilePath) -> Iterator[None]:
     """Puts the op and the file in front of each complaint."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{op}: the path must be a string or a Path, got a {type(path).__name__}")
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -98,7 +101,8 @@ def read(path: FilePath) -> Contents:
 
 def _from_bytes(name: str, dtype: str, shape: list[int], data: bytearray) -> NDArray[Any]:
     if dtype == "BF16":  # the upper half of a float32
-        return np.left_shift(np.frombuffer(data, "<u2"), 16, dtype=np.uint32).view(np.float32).reshape(shape)
+        bits: NDArray[np.uint32] = np.left_shift(np.frombuffer(data, "<u2"), 16, dtype=np.uint32)
+        return bits.view(np.float32).reshape(shape)
     if dtype not in _DTYPES:
         raise ValueError(f"{name!r} has the dtype {dtype}, which is not supported")
     return np.frombuffer(data, _DTYPES[dtype]).reshape(shape)

@@ -59,8 +59,7 @@ def encode(value: Any, arrays: Arrays, keys: tuple[Any, ...] = ()) -> Any:
     if not hasattr(value, "__array__"):
         raise TypeError(f"{place} is a {type(value).__name__}, not an array, number, string, None, list or mapping")
     array = np.asarray(value.detach() if hasattr(value, "detach") else value)
-    if not container.can_hold(array.dtype):
-        raise TypeError(f"{place} has the dtype {array.dtype}, which a file cannot hold; pass it as a list")
+    container.check_can_hold(place, array.dtype)
     while place in arrays or place == container.RESERVED_NAME:
         place += f"#{len(arrays)}"
     arrays[place] = array
