@@ -57,3 +57,12 @@ if(OpenMP_CXX_FOUND)
   target_link_libraries(_core PRIVATE OpenMP::OpenMP_CXX)
 endif()
 install(TARGETS _core DESTINATION pyneural)
+
+add_custom_command(
+  OUTPUT capi.cpp
+  COMMAND Python::Interpreter -m cython --cplus ${CMAKE_SOURCE_DIR}/pyneural/capi.pyx --output-file capi.cpp
+  DEPENDS pyneural/capi.pyx pyneural/capi.pxd
+  VERBATIM)
+Python_add_library(capi MODULE WITH_SOABI capi.cpp)
+target_compile_options(capi PRIVATE -O1 -w) # generated code
+install(TARGETS capi DESTINATION pyneural)

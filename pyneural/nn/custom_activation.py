@@ -1,13 +1,15 @@
 """An activation of a user's own."""
 
+import importlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyneural import _core
 from pyneural._arrays import TensorLike
 from pyneural._core import Tensor
-from pyneural.autograd import Function
+from pyneural.autograd import Function, no_grad
 from pyneural.nn.module import Module
 
 __all__ = ["Activation"]
@@ -34,8 +36,36 @@ class _OnNumPy(Function):
 _OnNumPy.__name__ = "Activation"  # as errors name it
 
 
+class CompiledFunction:
+    """What `pyneural.capi.compiled` returns. Called on an array, it is a NumPy function like any other."""
+
+    def __init__(self, name: str, *loops: object) -> None:
+        self.name, self.loops = name, loops  # capsules, for float32 and for float64
+
+    def __call__(self, x: TensorLike) -> NDArray[Any]:
+        with no_grad():
+            return _core.compiled_activation_step(self.loops * 2)(x).numpy()
+
+    def __deepcopy__(self, memo: object) -> "CompiledFunction":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _imported, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"<compiled {self.name}>"
+
+
+def _imported(name: str) -> Any:
+    module, _, variable = name.rpartition(".")
+    return getattr(importlib.import_module(module), variable)
+
+
 class Activation(Module):
-    """Applies `f` element by element. `f` and its `derivative` are NumPy functions of the input."""
+    """Applies `f` element by element. `f` and its `derivative` are NumPy functions of the input.
+
+    If both come from `pyneural.capi.compiled`, they run inside the native loop, on all threads and without the GIL.
+    """
 
     def __init__(self, f: Any, derivative: Any) -> None:
         if not (callable(f) and callable(derivative)):
@@ -43,5 +73,13 @@ class Activation(Module):
         self.f, self.derivative = f, derivative
 
     def forward(self, input: TensorLike) -> Tensor:
+        step: _core.Step | None = self._native() or self._step()
+        if step is not None:
+            return step(input)
         output: Tensor = _OnNumPy.apply(input if isinstance(input, Tensor) else Tensor(input), self.f, self.derivative)
         return output
+
+    def _step(self) -> _core.Step | None:
+        if isinstance(self.f, CompiledFunction) and isinstance(self.derivative, CompiledFunction):
+            return _core.compiled_activation_step((*self.f.loops, *self.derivative.loops))
+        return None
