@@ -1,20 +1,31 @@
 #include "kernels/copy.h"
 
+#include "base/pool.h"
 #include "kernels/gemm/pack.h"
 
 namespace pn::PN_ISA {
 namespace {
 
 template <class To, class From>
+PN_INLINE To value_at(const From* from) {
+  // NumPy takes any byte but 0 as true.
+  if constexpr (std::is_same_v<From, bool>)
+    return static_cast<To>(int{*reinterpret_cast<const std::uint8_t*>(from) != 0});
+  return static_cast<To>(*from);
+}
+
+template <class To, class From>
 PN_INLINE void copy_run(To* __restrict to, const From* __restrict from, Index count) {
   if constexpr (std::is_same_v<To, From> && std::is_floating_point_v<To>) {
-    for_each_vector<To>(count,
-                        [&](Index i, auto lanes) PN_LAMBDA_INLINE { lanes.store(to + i, lanes.load(from + i)); });
-  } else if constexpr (std::is_same_v<From, bool>) {
-    // NumPy takes any byte but 0 as true.
-    for (Index i = 0; i < count; ++i) to[i] = static_cast<To>(int{reinterpret_cast<const std::uint8_t*>(from)[i] != 0});
+    if (count < kLanes<To>) {
+      const FirstLanes<To> lanes(count);
+      return lanes.store(to, lanes.load(from));
+    }
+    // The last vector overlaps the one before, which is quicker than a mask.
+    for (Index i = 0; i < count - kLanes<To>; i += kLanes<To>) store(to + i, load(from + i));
+    store(to + count - kLanes<To>, load(from + count - kLanes<To>));
   } else {
-    for (Index i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
+    for (Index i = 0; i < count; ++i) to[i] = value_at<To>(from + i);
   }
 }
 
@@ -76,7 +87,7 @@ void copy(const Walk<2>& walk, Index count, To* to, const From* from) {
       const From* source = from + at[1];
       if (to_step == 1 && from_step == 1) return copy_run(target, source, length);
       if (to_step == 1 && from_step == 0) return void(std::fill_n(target, length, static_cast<To>(*source)));
-      for (Index i = 0; i < length; ++i) copy_run(target + i * to_step, source + i * from_step, 1);
+      for (Index i = 0; i < length; ++i) target[i * to_step] = value_at<To>(source + i * from_step);
     });
   });
 }
@@ -88,24 +99,32 @@ void run(const Copy& job) {
   });
 }
 
+PN_INLINE void prefetch(const void* start, Index bytes) {
+  for (Index byte = 0; byte < bytes + kCacheLine - 1; byte += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + std::min(byte, bytes - 1));
+  }
+}
+
 template <class To, class From>
-void gather(const GatherRows& job, Range rows, Range columns) {
+void gather(const GatherRows job, Range rows, Range columns) {
+  To* to = static_cast<To*>(job.to) + columns.begin;
   const auto source = [&](Index row) {
     return static_cast<const From*>(job.from) + (job.rows ? job.rows[row] : row) * job.from_stride + columns.begin;
   };
-  // Shuffled rows come from far memory, so ask for later ones early.
-  const Index bytes = std::min<Index>(columns.size() * sizeof(From), 2048);
-  const Index ahead = job.rows ? 4096 / (bytes + 64) + 1 : 0;
-  const auto prefetch = [&](Index row) {
-    for (Index byte = 0; byte < bytes + 63; byte += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(source(row)) + std::min(byte, bytes - 1));
+  // Shuffled rows come from far memory. The core overlaps short ones by itself, but needs to be told of long ones.
+  const Index bytes = columns.size() * sizeof(From), early = std::min<Index>(bytes, 2048);
+  const Index ahead = job.rows && bytes > 256 ? 4096 / early : rows.end;
+  if (job.width == 1) {
+    for (Index row = rows.begin; row < rows.end; ++row) to[row] = value_at<To>(source(row));
+  } else {
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      if (row + ahead < rows.end) prefetch(source(row + ahead), early);
+      copy_run(to + row * job.width, source(row), columns.size());
     }
-  };
-  for (Index row = rows.begin; row < std::min(rows.begin + ahead, rows.end); ++row) prefetch(row);
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    if (ahead && row + ahead < rows.end) prefetch(row + ahead);
-    copy_run(static_cast<To*>(job.to) + row * job.width + columns.begin, source(row), columns.size());
   }
+  // A small batch can load while the step runs. Asking for a large one would stall the core as long as copying it does.
+  if (rows.size() * (bytes + kCacheLine) > 8192) return;
+  for (Index row = rows.begin; row < std::min(rows.end, job.following); ++row) prefetch(source(job.count + row), bytes);
 }
 
 void run(const GatherRows& job) {

@@ -24,6 +24,7 @@ struct GatherRows {
   void* to;
   const void* from;
   Index from_stride;
+  Index following = 0;  // how many more of `rows`, after these, the next call will gather
 };
 
 }  // namespace pn

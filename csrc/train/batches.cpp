@@ -27,7 +27,7 @@ Column::Column(Array values, Array picks) : values_(std::move(values)), picks_(s
   }
 }
 
-Array Column::gather(Range rows, DType float_dtype) const {
+Array Column::gather(Range rows, DType float_dtype, Index following) const {
   check_range(rows, this->rows());
   Shape shape = values_.shape();
   shape[0] = rows.size();
@@ -35,20 +35,8 @@ Array Column::gather(Range rows, DType float_dtype) const {
   const Index stride = values_.strides()[0], first = picks_ ? 0 : rows.begin;
   launch(GatherRows{rows.size(), width_, picks_ ? picks_.data<Index>() + rows.begin : nullptr, batch.dtype(),
                     values_.dtype(), batch.data(), values_.data<char>() + first * stride * size_of(values_.dtype()),
-                    stride});
+                    stride, std::min(following, this->rows() - rows.end)});
   return batch;
-}
-
-void Column::prefetch(Range rows) const {
-  // Loads past about this many would stall the core, and the gather overlaps those by itself.
-  constexpr Index kMostLines = 256;
-  const Index element = size_of(values_.dtype()), bytes = width_ * element;
-  if (!picks_ || rows.size() * ceil_div(bytes, kCacheLine) > kMostLines) return;
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    const char* first = values_.data<char>() + picks_.data<Index>()[row] * values_.strides()[0] * element;
-    for (Index byte = 0; byte < bytes; byte += kCacheLine) __builtin_prefetch(first + byte, 0, 2);
-    if (width_ > 1) __builtin_prefetch(first + bytes - 1, 0, 2);
-  }
 }
 
 void JoinedRows::put(Range rows, const Array& output) {

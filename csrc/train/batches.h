@@ -13,9 +13,8 @@ class Column {
 
   Index rows() const { return picks_ ? picks_.size() : values_.shape()[0]; }
   // A contiguous copy. Floats become `float_dtype`, and the rest keep their dtype.
-  Array gather(Range rows, DType float_dtype) const;
-  // Starts to load rows that will be gathered soon.
-  void prefetch(Range rows) const;
+  // The `following` rows are to be gathered next.
+  Array gather(Range rows, DType float_dtype, Index following = 0) const;
 
  private:
   Array values_, picks_;

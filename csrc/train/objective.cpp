@@ -9,12 +9,8 @@ LossValue batch_loss(const Loss& loss, const Tensor& output, const Tensor& targe
 }
 
 LossValue NativeObjective::operator()(Index batch) {
-  const Range rows = cuts[batch], next = batch + 1 < cuts.count ? cuts[batch + 1] : Range{0, 0};
-  const auto take = [&](const Column& column) {
-    Tensor values = Tensor::loose(column.gather(rows, dtype));
-    column.prefetch(next);
-    return values;
-  };
+  const Range rows = cuts[batch];
+  const auto take = [&](const Column& column) { return Tensor::loose(column.gather(rows, dtype, cuts.size)); };
   const Tensor target = take(y), weights = row_weights ? take(*row_weights) : Tensor(), output = model->run(take(x));
   if (outputs) outputs->put(rows, output.array());
   return batch_loss(loss, output, target, weights);
