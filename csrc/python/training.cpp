@@ -5,6 +5,7 @@
 #include "parallel/denormals.h"
 #include "parallel/thread_count.h"
 #include "python/bind.h"
+#include "train/fields.h"
 #include "train/gradient_buffers.h"
 #include "train/loop.h"
 #include "train/objective.h"
@@ -20,15 +21,19 @@ struct Evaluating {
   Mode before;
 };
 
-// None where predict has more to do: convert the input, or cut it into batches.
-py::object predict_one_batch(py::handle step, py::handle input) {
-  if (step.is_none() || Py_TYPE(input.ptr()) != py::detail::npy_api::get().PyArray_Type_) return py::none();
+// Whether it is a plain array of numbers that predict need not cut into batches.
+bool is_one_batch(py::handle input) {
+  if (Py_TYPE(input.ptr()) != py::detail::npy_api::get().PyArray_Type_) return false;
   const auto array = py::reinterpret_borrow<py::array>(input);
   const char kind = array.dtype().kind();
-  if (array.ndim() == 0 || !(kind == 'f' || kind == 'i' || kind == 'u' || kind == 'b')) return py::none();
+  if (array.ndim() == 0 || !(kind == 'f' || kind == 'i' || kind == 'u' || kind == 'b')) return false;
   const bool holds_ids = kind == 'i' || (kind == 'u' && array.itemsize() > 1);
-  if (array.shape(0) > inference_batch_size({array.shape(), array.shape() + array.ndim()}, holds_ids))
-    return py::none();
+  return array.shape(0) <= inference_batch_size({array.shape(), array.shape() + array.ndim()}, holds_ids);
+}
+
+// None where predict has more to do.
+py::object predict_one_batch(py::handle step, py::handle input) {
+  if (step.is_none() || !is_one_batch(input)) return py::none();
   const Step& model = step.cast<const Step&>();
   const Tensor x = Tensor::loose(borrow(input));
   Array output;
@@ -36,11 +41,28 @@ py::object predict_one_batch(py::handle step, py::handle input) {
     const py::gil_scoped_release release;
     const Scoped evaluating(mode, kEvaluating);
     const FlushDenormals flush;
-    output =
-        model.run(kind == 'f' && !model.weight() ? Tensor::loose(converted(x.array(), DType::float32)) : x).array();
+    output = model.run(is_float(x.dtype()) && !model.weight() ? Tensor::loose(converted(x.array(), DType::float32)) : x)
+                 .array();
     output = contiguous(is_float(output.dtype()) ? output : converted(output, DType::float32));
   }
   return to_numpy(output);
+}
+
+// Without a float dtype, as int64.
+Array gather_columns(const std::vector<py::array>& columns, const py::array_t<Index, py::array::c_style>& rows,
+                     py::handle float_dtype) {
+  std::vector<Field> fields;
+  Index length = std::numeric_limits<Index>::max();
+  for (const py::array& column : columns) {
+    if (column.ndim() != 1) fail("a column must be a vector");
+    fields.push_back(
+        {static_cast<const char*>(column.data()), column.strides(0), column.dtype().kind(), column.itemsize()});
+    length = std::min<Index>(length, column.size());
+  }
+  const DType dtype = float_dtype.is_none() ? DType::int64 : load_dtype(float_dtype);
+  const std::span<const Index> picks(rows.data(), rows.size());
+  const py::gil_scoped_release release;
+  return gather_fields(fields, length, picks, dtype);
 }
 
 void bind_batches(py::module_& module) {
@@ -64,6 +86,7 @@ void bind_batches(py::module_& module) {
                                       const Tensor& weight, const OptionalTensor& bias) {
     return sparse_linear_step({offsets, columns, values, width}, weight, bias);
   });
+  module.def("gather_columns", gather_columns);
   module.def("inference_batch_size", inference_batch_size);
   module.def(
       "permutation",
@@ -145,6 +168,7 @@ void bind_loop(py::module_& module) {
 void bind_training(py::module_& module) {
   bind_batches(module);
   bind_loop(module);
+  module.def("is_one_batch", is_one_batch);
   module.def("predict_one_batch", predict_one_batch);
   py::class_<Evaluating>(module, "Evaluating", py::module_local())
       .def(py::init())

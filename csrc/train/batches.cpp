@@ -15,11 +15,11 @@ void check_range(Range rows, Index count) {
 }  // namespace
 
 Column::Column(Array values, Array picks) : values_(std::move(values)), picks_(std::move(picks)) {
-  if (values_.rank() == 0 || (values_.size() > 0 && !values_.selected(0, 0).is_contiguous())) {
-    fail("a batch needs contiguous rows, got an array of shape ", values_.shape());
-  }
+  if (values_.rank() == 0) fail("a single number has no rows to cut into batches");
   width_ = values_.shape().product(1, values_.rank());
+  has_contiguous_rows_ = values_.size() == 0 || values_.selected(0, 0).is_contiguous();
   if (!picks_) return;
+  if (!has_contiguous_rows_) fail("only contiguous rows can be picked, got strides ", values_.strides());
   const auto is_row = [count = values_.shape()[0]](Index row) { return row >= 0 && row < count; };
   if (picks_.dtype() != DType::int64 || !picks_.is_contiguous() ||
       !std::all_of(picks_.data<Index>(), picks_.data<Index>() + picks_.size(), is_row)) {
@@ -32,6 +32,10 @@ Array Column::gather(Range rows, DType float_dtype, Index following) const {
   Shape shape = values_.shape();
   shape[0] = rows.size();
   Array batch = Array::empty(shape, is_float(values_.dtype()) ? float_dtype : values_.dtype());
+  if (!has_contiguous_rows_) {
+    copy_into(batch, values_.sliced(0, rows.begin, rows.size()));
+    return batch;
+  }
   const Index stride = values_.strides()[0], first = picks_ ? 0 : rows.begin;
   launch(GatherRows{rows.size(), width_, picks_ ? picks_.data<Index>() + rows.begin : nullptr, batch.dtype(),
                     values_.dtype(), batch.data(), values_.data<char>() + first * stride * size_of(values_.dtype()),

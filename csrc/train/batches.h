@@ -8,7 +8,7 @@ namespace pn {
 // The rows of an array, in the order in which they are to be used.
 class Column {
  public:
-  // Each row of `values` must be contiguous. Without `picks`, the rows come as they lie.
+  // With `picks`, each row of `values` must be contiguous. Without, the rows come as they lie.
   Column(Array values, Array picks);
 
   Index rows() const { return picks_ ? picks_.size() : values_.shape()[0]; }
@@ -19,6 +19,7 @@ class Column {
  private:
   Array values_, picks_;
   Index width_;
+  bool has_contiguous_rows_;
 };
 
 // `count` batches of `size` rows each, except that the last has all that remain.

@@ -15,6 +15,20 @@ from pyneural.training.sources import Array, Column, Rows, Source, is_array_like
 from pyneural.training.sparse import sparse_model
 
 
+def dtype_of(model: nn.Module) -> np.dtype[Any]:
+    """What float inputs are converted to: the dtype of the first parameter."""
+    # It usually lies straight down the first members, which is many times quicker than a walk of the tree.
+    module = model
+    for _ in range(4):
+        for member in vars(module).values():
+            if isinstance(member, nn.Parameter):
+                return member.dtype
+            if isinstance(member, nn.Module):
+                module = member
+                break
+    return next((parameter.dtype for parameter in model.parameters()), np.dtype(np.float32))
+
+
 class Batching:
     """How rows are fed to a model."""
 
@@ -29,7 +43,7 @@ class Batching:
     ) -> None:
         self.model, self.size, self.shuffle = model, size, shuffle
         self.joins_last_row, self.keeps_outputs = joins_last_row, keeps_outputs
-        self.dtype: np.dtype[Any] = next((parameter.dtype for parameter in model.parameters()), np.dtype(np.float32))
+        self.dtype = dtype_of(model)
 
     def batch_count(self, rows: int, size: int) -> int:
         return -(-rows // size) - (self.joins_last_row and rows > size and rows % size == 1)
@@ -39,14 +53,18 @@ class Chunk:
     """Some of a table's rows, cut into `batch_count` batches, of which the last has all that remain."""
 
     def __init__(self, table: Table, rows: Array | range, batching: Batching, size: int, batch_count: int) -> None:
-        self.table, self._rows, self._model, self.dtype = table, rows, batching.model, batching.dtype
+        self.table, self._rows, self.dtype = table, rows, batching.dtype
         self.row_count, self.batch_size, self.batch_count = len(rows), min(size, len(rows)), batch_count
         self.all_rows = slice(0, len(rows))
         selection, sparse = _selection(rows), sparse_model(batching.model, table.inputs)
-        self._sparse_step = sparse and sparse.step_for(selection)
-        self.inputs = [Column(np.arange(len(rows)))] if sparse else [each.column(selection) for each in table.inputs]
-        self.targets = [source.column(selection) for source in table.targets]
-        self.row_weights = None if table.weights is None else table.weights.column(selection)
+        step = sparse.step_for(selection) if sparse else batching.model._native()
+        self.step = step if isinstance(step, _core.Step) else None  # the model as a native function of `inputs`
+        self._model = step if sparse else batching.model
+        self.inputs = (
+            [Column(np.arange(len(rows)))] if sparse else [each.column(selection, self.dtype) for each in table.inputs]
+        )
+        self.targets = [source.column(selection, source.dtype) for source in table.targets]
+        self.row_weights = None if table.weights is None else table.weights.column(selection, self.dtype)
 
     def batches(self) -> Iterator[slice]:
         return map(self.rows_of, range(self.batch_count))
@@ -55,12 +73,11 @@ class Chunk:
         start = batch * self.batch_size
         return slice(start, start + self.batch_size if batch + 1 < self.batch_count else self.row_count)
 
-    def step(self) -> _core.Step | None:
-        """The model as a native function of `inputs`, if it is one."""
-        return self._sparse_step or self._model._native()
-
     def output(self, rows: slice) -> Any:
-        return (self._sparse_step or self._model)(*[column.argument(rows, self.dtype) for column in self.inputs])
+        first = self.inputs[0]
+        if len(self.inputs) == 1 and first.is_ready(self.dtype) and self.step is not None:
+            return self.step(first.array(rows))  # built-in layers read it where it lies
+        return self._model(*[column.argument(rows, self.dtype) for column in self.inputs])
 
     def target(self, rows: slice) -> Any:
         return self._like_y([column.argument(rows, self.dtype) for column in self.targets])
@@ -114,11 +131,12 @@ class Table:
         return batching.batch_count(len(self), batching.size or self._inference_batch_size(batching.model))
 
     def chunks(self, batching: Batching) -> Iterator[Chunk]:
-        size, count = batching.size or self._inference_batch_size(batching.model), self.batch_count(batching)
+        size = batching.size or self._inference_batch_size(batching.model)
+        count = batching.batch_count(len(self), size)
         order = self._subset
         if batching.shuffle and count > 1:
             order = _pick(order, _core.permutation(len(order), _core.next_random_key()))
-        if batching.keeps_outputs or not all(source.is_direct for source in self._sources):
+        if count > 1 and (batching.keeps_outputs or not all(source.is_direct for source in self._sources)):
             stride = max(1, 4 * self._inference_batch_size(batching.model) // size)
         else:
             stride = max(1, count)

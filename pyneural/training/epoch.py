@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from pyneural import _core, nn, optim
@@ -33,9 +34,8 @@ class Epoch:
         self._chunk: Chunk | None = None  # None while this rank only follows the others' steps
         self._batch, self._random_state = 0, (0, 0)  # of the step that a closure repeats
 
-    def run(self, data: Dataset, batching: Batching, number: int) -> None:
-        trained, has_others = set(map(id, self._trained)), self._ranks.size > 1
-        untrained = [parameter for parameter in batching.model.parameters() if id(parameter) not in trained]
+    def run(self, data: Dataset, batching: Batching, untrained: Sequence[Tensor], number: int) -> None:
+        has_others = self._ranks.size > 1
         exchange = (lambda weight: self._exchange(weight) is not None) if has_others else None
         loop = _core.Loop(self._trained, untrained, self._native_optimizer, self._update, self._clip_norm, exchange)
         for chunk in data.chunks(batching):
@@ -65,7 +65,7 @@ class Epoch:
         show()
 
     def _native_objective(self, chunk: Chunk) -> _core.NativeObjective | None:
-        step, loss = chunk.step(), self._criterion.native()
+        step, loss = chunk.step, self._criterion.native()
         if step is None or loss is None or self._takes_closure or len(chunk.inputs) > 1 or chunk.table.has_tuple_target:
             return None
         weights = None if chunk.row_weights is None else chunk.row_weights.native

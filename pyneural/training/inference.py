@@ -11,7 +11,7 @@ from pyneural.distributed.ranks import Ranks
 from pyneural.nn import Module
 from pyneural.training.checks import check_model, check_rows_come_first, checked_batch_size
 from pyneural.training.criterion import Criterion, LossLike, reading_of
-from pyneural.training.data import Batching, Dataset, Table, dataset_of
+from pyneural.training.data import Batching, Dataset, Table, dataset_of, dtype_of
 from pyneural.training.metrics import MetricsLike, Tally, metrics_of
 from pyneural.training.outputs import JoinedOutputs, as_arrays, element_count, is_by_rows, joined
 
@@ -28,6 +28,9 @@ def predict(model: Module, x: Any, *, batch_size: int | None = None) -> Any:
         output = _core.predict_one_batch(model._native(), x)
         if output is not None:
             return output
+        if _core.is_one_batch(x):
+            with _core.Evaluating():
+                return as_arrays(model(_core.copy_of(x, dtype_of(model)) if x.dtype.kind == "f" else x), copy=True)
     check_model("predict", model)
     table, batching = Table(x), Batching(model, checked_batch_size("predict", batch_size))
     with _core.Evaluating():

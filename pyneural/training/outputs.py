@@ -31,13 +31,12 @@ def members_of(structure: Any) -> list[Any]:
 
 
 def as_arrays(output: Any, *, copy: bool = False) -> Any:
-    def as_array(member: Any) -> Any:
-        if not isinstance(member, Tensor | np.ndarray):
-            raise TypeError(f"a model must return a Tensor, an array or a tuple of them, got {type(member).__name__}")
-        array = member.detach().numpy() if isinstance(member, Tensor) else member
+    if isinstance(output, Tensor | np.ndarray):
+        array = output.detach().numpy() if isinstance(output, Tensor) else output
         return array.copy() if copy else array
-
-    return map_members(as_array, output)
+    if not isinstance(output, tuple | list | dict):
+        raise TypeError(f"a model must return a Tensor, an array or a tuple of them, got {type(output).__name__}")
+    return map_members(functools.partial(as_arrays, copy=copy), output)
 
 
 def element_count(output: Any) -> int:

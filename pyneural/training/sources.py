@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -17,6 +16,7 @@ Rows = slice | NDArray[np.int64]
 
 NATIVE_DTYPES = frozenset(map(np.dtype, ["float32", "float64", "int64", "uint8", "bool"]))
 _NUMERIC_KINDS = "fiub"
+_SMALL = 1 << 16  # a table of so few values takes less memory than a chunk
 
 
 class Column:
@@ -24,10 +24,11 @@ class Column:
 
     def __init__(self, values: Array, picks: Array | None = None) -> None:
         self._values, self._picks = values, picks
+        self.native = _core.Column(values, picks)
 
-    @functools.cached_property
-    def native(self) -> _core.Column:
-        return _core.Column(self._values, self._picks)
+    def is_ready(self, dtype: np.dtype[Any]) -> bool:
+        """Whether `array` gives views that are in this dtype."""
+        return self._picks is None and self._values.dtype == dtype
 
     def array(self, rows: slice) -> Array:
         return self._values[rows] if self._picks is None else self._values.take(self._picks[rows], axis=0)
@@ -59,7 +60,8 @@ class Source(ABC):
     def read(self, rows: Rows) -> Array:
         return np.require(self._read(rows), self.dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
-    def column(self, rows: Rows) -> Column:
+    def column(self, rows: Rows, dtype: np.dtype[Any]) -> Column:
+        """Floats may come as `dtype`, if that saves a pass."""
         return Column(self.read(rows))
 
     @abstractmethod
@@ -69,29 +71,52 @@ class Source(ABC):
 class _ArraySource(Source):
     def __init__(self, name: str, array: Array) -> None:
         super().__init__(name, array.shape, array.dtype)
-        self._array = array
-        self.is_direct = array.dtype in NATIVE_DTYPES and array.flags.aligned and array[:1].flags.c_contiguous
+        self._array, self._is_native = array, array.dtype in NATIVE_DTYPES and array.flags.aligned
+        has_contiguous_rows = array[:1].flags.c_contiguous
+        self.is_direct = self._is_native and has_contiguous_rows
+        is_table = array.ndim == 2 and array.size > _SMALL and _ColumnarSource.can_read(array.dtype)
+        self._is_columnar = is_table and not has_contiguous_rows
 
-    def column(self, rows: Rows) -> Column:
-        if not self.is_direct:
-            return super().column(rows)
-        return Column(self._array[rows]) if isinstance(rows, slice) else Column(self._array, rows)
+    def column(self, rows: Rows, dtype: np.dtype[Any]) -> Column:
+        if isinstance(rows, slice) and self._is_native:
+            return Column(self._array[rows])
+        if self._is_columnar:
+            return _ColumnarSource(self.name, list(self._array.T), self.dtype).column(rows, dtype)
+        return (
+            Column(self._array, rows) if self.is_direct and not isinstance(rows, slice) else super().column(rows, dtype)
+        )
 
     def _read(self, rows: Rows) -> Array:
         return self._array[rows]
 
 
-class _FrameSource(Source):
-    """A pandas DataFrame or Series. A missing value becomes NaN."""
+class _ColumnarSource(Source):
+    """A table that is stored column by column."""
 
-    def __init__(self, name: str, frame: Any) -> None:
-        dtypes = frame.dtypes.items() if frame.ndim == 2 else [(frame.name, frame.dtype)]
-        plain = set()
-        for column, dtype in dtypes:
-            if dtype.kind not in _NUMERIC_KINDS:
-                raise TypeError(f"column {column!r} of {name} has dtype {dtype}; encode it as numbers first")
-            plain.add(dtype if isinstance(dtype, np.dtype) else np.dtype(np.float64))
-        super().__init__(name, frame.shape, np.result_type(bool, *plain))
+    def __init__(self, name: str, columns: list[Array], dtype: np.dtype[Any]) -> None:
+        super().__init__(name, (len(columns[0]), len(columns)), dtype)
+        self._columns = columns
+
+    @staticmethod
+    def can_read(dtype: object) -> bool:
+        return isinstance(dtype, np.dtype) and dtype.isnative and (dtype.kind in "iub" or dtype.char in "fd")
+
+    def column(self, rows: Rows, dtype: np.dtype[Any]) -> Column:
+        return Column(self._gather(rows, dtype)) if self.dtype.kind == "f" else super().column(rows, dtype)
+
+    def _read(self, rows: Rows) -> Array:
+        return self._gather(rows, self.dtype if self.dtype.kind == "f" else None)
+
+    def _gather(self, rows: Rows, dtype: np.dtype[Any] | None) -> Array:
+        picks = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        return _core.gather_columns(self._columns, picks, dtype)
+
+
+class _FrameSource(Source):
+    """A pandas DataFrame or Series whose columns only pandas can read. A missing value becomes NaN."""
+
+    def __init__(self, name: str, frame: Any, dtype: np.dtype[Any]) -> None:
+        super().__init__(name, frame.shape, dtype)
         self._frame = frame
 
     def _read(self, rows: Rows) -> Any:
@@ -120,11 +145,28 @@ def is_several(data: object) -> bool:
     return isinstance(data, tuple) and not all(map(np.isscalar, data))
 
 
+def _frame_source(name: str, frame: Any) -> Source:
+    dtypes = frame.dtypes.tolist() if frame.ndim == 2 else [frame.dtype]
+    kinds = set(dtypes)
+    if any(kind.kind not in _NUMERIC_KINDS for kind in kinds):
+        place = next(place for place, kind in enumerate(dtypes) if kind.kind not in _NUMERIC_KINDS)
+        column = frame.columns[place] if frame.ndim == 2 else frame.name
+        raise TypeError(f"column {column!r} of {name} has dtype {dtypes[place]}; encode it as numbers first")
+    dtype = np.result_type(bool, *(kind if isinstance(kind, np.dtype) else np.float64 for kind in kinds))
+    if frame.size <= _SMALL:
+        return _ArraySource(name, np.ascontiguousarray(frame.to_numpy(dtype)))
+    if not all(map(_ColumnarSource.can_read, kinds)):
+        return _FrameSource(name, frame, dtype)
+    if len(kinds) == 1 and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
+        return _ArraySource(name, frame.to_numpy())  # it is one block, so this is a view
+    return _ColumnarSource(name, [column.to_numpy() for _, column in frame.items()], dtype)
+
+
 def source_of(name: str, data: Any) -> Source:
     if type(data) is np.ndarray:
         return _ArraySource(name, data)
     if hasattr(data, "iloc"):
-        return _FrameSource(name, data)
+        return _frame_source(name, data)
     if hasattr(data, "tocsr"):
         return SparseSource(name, data)
     if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):

@@ -7,7 +7,7 @@ from pyneural.training.checks import layers_in_order
 from pyneural.training.sources import Rows, Source, SparseSource
 
 # Up to here, the dense product is about as quick.
-_WIDEST_DENSE = 512
+_WIDEST_DENSE = 128
 
 
 class SparseModel:

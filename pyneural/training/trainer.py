@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from pyneural import _core, nn, optim
 from pyneural.distributed.ranks import Ranks
-from pyneural.distributed.replicas import copy_model, is_lazy, reconcile
+from pyneural.distributed.replicas import copy_model, reconcile
 from pyneural.training.checks import ALL_ROWS, check_rows_come_first
 from pyneural.training.criterion import Criterion, reading_of
 from pyneural.training.data import Batching, Dataset, Table
@@ -45,6 +45,8 @@ class Trainer:
             raise ValueError(f"fit: the model, a {type(model).__name__}, has no parameters to train")
         self.optimizer = optim.Adam(parameters) if optimizer is None else optimizer
         self._check_optimizer(parameters)
+        trained = set(map(id, self.optimizer.parameters()))
+        self._parameters, self._untrained = parameters, [each for each in parameters if id(each) not in trained]
 
     def _check_optimizer(self, parameters: list[nn.Parameter]) -> None:
         if not isinstance(self.optimizer, optim.Optimizer):
@@ -82,7 +84,7 @@ class Trainer:
         self.batch_count = data.batch_count(self._batching)
         if isinstance(data, Table) and (self.batch_count or 0) > 1:
             check_rows_come_first("fit", self._model)
-        if is_lazy(self._model) and (chunk := data.first_chunk(self._batching)):
+        if any(each.is_unsized for each in self._parameters) and (chunk := data.first_chunk(self._batching)):
             with _core.Evaluating():
                 chunk.output(chunk.all_rows)
         if self._ranks.size > 1:
@@ -92,11 +94,11 @@ class Trainer:
         ranks, tally = self._ranks, Tally(self._metrics, self._reading)
         steps = Epoch(self._criterion, self.optimizer, self._clip_norm, ranks, progress, tally)
         if ranks.size == 1:
-            steps.run(self._data, self._batching, epoch)
+            steps.run(self._data, self._batching, self._untrained, epoch)
         else:
             # Each rank's draws follow from rank 0's generator, so that is all that a checkpoint needs.
             with own_generator(ranks.share(_core.next_random_key()) ^ ranks.rank):
-                steps.run(self._data, self._batching, epoch)
+                steps.run(self._data, self._batching, self._untrained, epoch)
             reconcile(ranks, self._model, tally.rows)
         return tally.scores(ranks, f"fit: in epoch {epoch}, x", self._criterion)
 

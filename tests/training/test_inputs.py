@@ -63,6 +63,17 @@ def test_kinds_of_target(convert):
     assert_same(trained(X, convert(Y))[0], trained(X, Y)[0])
 
 
+@pytest.mark.parametrize("features", [19, 70])
+@pytest.mark.parametrize("dtypes", ["f4", "u1", "i4", "f8 f4 ? i1 i2 i4 i8 u1 u2 u4 u8", "? i2", "f4 Int64", "f2"])
+def test_a_large_table_that_is_stored_by_columns(features, dtypes):
+    clean, dtypes = np.random.default_rng(0).integers(0, 2, (len(X), features)).astype(np.float32), dtypes.split()
+    frame = pd.DataFrame(clean).astype({column: dtypes[column % len(dtypes)] for column in range(features)})
+    wanted = trained(clean, Y, features=features)[0]
+    for x in (frame, frame.copy(), np.asfortranarray(clean, dtypes[0])):
+        assert_same(trained(x, Y, features=features)[0], wanted)
+        assert np.array_equal(pn.predict(wanted, x), pn.predict(wanted, clean))
+
+
 @pytest.mark.parametrize("dtype", ["float", "double"])
 @pytest.mark.parametrize(("hidden", "bias"), [(1, True), (8, False), (37, True)])
 def test_a_wide_sparse_matrix_trains_as_its_dense_form(dtype, hidden, bias):
