@@ -1,0 +1,112 @@
+// The products of a recurrent layer. Its weights serve every step, so they are packed once, into panels a tile wide.
+//
+// Going forward, a sum is one chain of FMAs in the order of the operands. It can be stored and taken up again, so every
+// way of cutting the work gives the same bits.
+#pragma once
+
+#include "kernels/gemm/tile.h"
+#include "kernels/recurrent/cells.h"
+
+namespace pn::PN_ISA {
+
+constexpr int kPanelVectors = 4;  // an LSTM's gates
+
+// How a product meets what C holds.
+enum class Start { from_zero, from_c, add_to_c };
+
+// A part of a sum, and its offsets in A and B.
+struct Run {
+  Index a, b, count;
+};
+
+template <class T>
+struct PanelProduct {
+  Index rows, depth;
+  int vectors;
+  Matrix<const T> a;
+  Rows<T> b, c;
+  Start start;
+  // If not null, the sum is over these, whose counts add up to a `depth` of at most kPanelDepth.
+  const Run* runs = nullptr;
+};
+
+template <class T, int kRows, int kVectors>
+void multiply_panel_tile(const PanelProduct<T>& job) {
+  Tile<T, kRows, kVectors> tile;
+  const Rows<T> c = job.c;
+  if (job.start == Start::from_c) {
+    tile.each([&](auto row, auto vector) PN_LAMBDA_INLINE { tile.sums[row][vector] = c.get(row, vector); });
+  }
+  const Index a_row = job.a.row_stride, a_step = job.a.column_stride, b_step = job.b.stride;
+  const Run* run = job.runs;
+  Index left = job.depth;
+  do {
+    const T *a = job.a.data + run->a, *b = job.b.data + run->b;
+    Index steps = run++->count;
+    left -= steps;
+    do {
+      tile.add_product([&](Index row) PN_LAMBDA_INLINE { return a[row * a_row]; }, b, AllLanes<T>{});
+      a += a_step;
+      b += b_step;
+    } while (--steps);
+  } while (left);
+  tile.store(c.data, c.stride, {.accumulate = job.start == Start::add_to_c}, AllLanes<T>{});
+}
+
+template <class T>
+constexpr auto kPanelTiles = tile_table([]<int kRows, int kVectors>() -> void (*)(const PanelProduct<T>&) {
+  if constexpr (kVectors <= kPanelVectors) return &multiply_panel_tile<T, kRows, kVectors>;
+  return nullptr;
+});
+
+// A stretch of a panel that stays in the L1 cache while rows pass by.
+constexpr Index kPanelDepth = (24 << 10) / (kPanelVectors * kVectorBytes);
+
+// Calls before_row(row) once for each row, spread over the work: the time to prefetch what that row needs next.
+template <class T, class Hook>
+PN_INLINE void multiply_panel(const PanelProduct<T>& job, const Hook& before_row) {
+  int tallest = kMaxTileRows;
+  while (!tile_fits(tallest, job.vectors)) --tallest;
+  const EvenPieces strips(job.rows, tallest), stretches(job.depth, kPanelDepth);
+  PanelProduct<T> tile = job;
+  for (Index stretch = 0, k = 0; stretch < stretches.count(); k += stretches[stretch++]) {
+    const bool is_last = stretch + 1 == stretches.count();
+    tile.depth = stretches[stretch];
+    const Run whole{0, 0, tile.depth};
+    tile.runs = job.runs ? job.runs : &whole;
+    tile.b = job.b.from(k);
+    for (Index strip = 0, row = 0; strip < strips.count(); row += strips[strip++]) {
+      for (Index i = 0; is_last && i < strips[strip]; ++i) before_row(row + i);
+      tile.a = job.a.from(row, k);
+      tile.c = job.c.from(row);
+      kPanelTiles<T>[strips[strip] - 1][job.vectors - 1](tile);
+    }
+    if (tile.start == Start::from_zero) tile.start = Start::from_c;
+  }
+}
+
+template <class T>
+void multiply_panel(const PanelProduct<T>& job) {
+  multiply_panel(job, [](Index) {});
+}
+
+// Values that are not const are fetched to be written, which takes them from any other core that has a copy.
+template <class T>
+PN_INLINE void prefetch(T* first, Index count) {
+  for (Index i = 0; i < count; i += kCacheLine / sizeof(T)) {
+#if defined(__x86_64__)
+    if constexpr (!std::is_const_v<T>) {
+      asm volatile("prefetchw (%0)" : : "r"(first + i));  // the builtin would need -mprfchw. Older CPUs ignore it
+      continue;
+    }
+#endif
+    __builtin_prefetch(first + i, !std::is_const_v<T>);
+  }
+}
+
+template <class T>
+PN_INLINE void copy_values(T* to, const T* from, Index count) {
+  for_each_vector<T>(count, [&](Index i, auto lanes) PN_LAMBDA_INLINE { lanes.store(to + i, lanes.load(from + i)); });
+}
+
+}  // namespace pn::PN_ISA
