@@ -146,6 +146,18 @@ struct AllLanes {
   PN_INLINE void store(T* to, Vec<T> value) const { PN_ISA::store(to, value); }
 };
 
+// The ragged end of a row that is longer than one vector. Where masks are slow, the vector moves back to overlap the
+// one before it, so the work on a lane must not depend on its place or on having been done already.
+template <class T>
+struct OverlappingLanes {
+  PN_INLINE explicit OverlappingLanes(Index count) : shift(kLanes<T> - count) {}
+  PN_INLINE Vec<T> load(const T* from) const { return PN_ISA::load(from - shift); }
+  PN_INLINE void store(T* to, Vec<T> value) const { PN_ISA::store(to - shift, value); }
+  Index shift;
+};
+template <class T>
+using LastLanes = std::conditional_t<FirstLanes<T>::kIsFree, FirstLanes<T>, OverlappingLanes<T>>;
+
 // Calls body(i, lanes) for each vector of [0, count); the body moves its data with lanes.load() and lanes.store().
 template <class T, class Body>
 PN_INLINE void for_each_vector(Index count, const Body& body) {

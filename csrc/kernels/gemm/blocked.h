@@ -2,111 +2,112 @@
 #pragma once
 
 #include <cstdlib>
+#include <optional>
 
-#include "base/pool.h"
 #include "kernels/gemm/pack.h"
-#include "kernels/gemm/tile.h"
+#include "kernels/gemm/panel.h"
+#include "kernels/local.h"
+#include "kernels/look_ahead.h"
 
 namespace pn::PN_ISA {
 
-template <class T>
-struct TileJob {
-  Matrix<const T> a;
-  const T* b;
-  Index b_stride, depth;
-  T* c;
-  Index c_stride, last_lanes;
-  Epilogue<T> epilogue;
+// The widths of a row of panels, in vectors. None is 1 unless that is all there is: such a tile is bound by its loads.
+class Panels {
+ public:
+  Panels(Index vectors, int limit)
+      : count_(vectors <= std::max(limit, 3) ? 1
+               : limit == 2                  ? vectors / 2
+                                             : ceil_div(vectors, limit)),
+        narrowest_(static_cast<int>(count_ == 1 ? vectors : vectors / count_)),
+        wider_(vectors - count_ * narrowest_) {}
+  Index count() const { return count_; }
+  int widest() const { return narrowest_ + (wider_ > 0); }
+  int operator[](Index panel) const { return narrowest_ + (panel < wider_); }
+
+ private:
+  Index count_;
+  int narrowest_;
+  Index wider_;
 };
 
-template <class T, int kRows, int kVectors, bool kIsRagged>
-void multiply_tile(const TileJob<T>& job) {
-  const auto last = [&] {
-    if constexpr (kIsRagged)
-      return FirstLanes<T>(job.last_lanes);
-    else
-      return AllLanes<T>{};
-  }();
-  Tile<T, kRows, kVectors> tile;
-  const T *a = job.a.data, *b = job.b;
-  const Index a_row = job.a.row_stride, a_step = job.a.column_stride, b_step = job.b_stride;
-  Index steps = job.depth;
-  do {
-    tile.add_product([&](Index row) PN_LAMBDA_INLINE { return a[row * a_row]; }, b, last);
-    a += a_step;
-    b += b_step;
-  } while (--steps);
-  tile.store(job.c, job.c_stride, job.epilogue, last);
-}
-
-template <class T, bool kIsRagged>
-constexpr auto kTiles =
-    tile_table([]<int kRows, int kVectors>() { return &multiply_tile<T, kRows, kVectors, kIsRagged>; });
-
-constexpr int most_vectors(Index rows) {
-  if (rows > kTileRows) return kTileVectors;
-  int vectors = kMaxTileVectors;
-  while (!tile_fits(static_cast<int>(rows), vectors)) --vectors;
-  return vectors;
-}
-
-constexpr int most_rows(int vectors) {
-  int rows = kMaxTileRows;
-  while (!tile_fits(rows, vectors)) --rows;
-  return rows;
-}
-
-// Rows this far apart defeat the prefetcher and crowd into a few cache sets.
+// Copies B into panels that each hold contiguous rows, `panel_size` apart.
 template <class T>
-bool is_far(Index stride) {
-  return std::abs(stride) * Index{sizeof(T)} >= 1024;
+void pack_panels(Matrix<const T> b, Index depth, Index columns, const Panels& panels, T* to, Index panel_size) {
+  constexpr Index kWidth = kLanes<T>;
+  // Band by band, so that the source is read nearly in its own order.
+  const Index band = b.column_stride == 1 && columns >= kWidth ? kBand : depth;
+  for (Index k = 0; k < depth; k += band) {
+    for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kWidth) {
+      const Index stride = panels[panel] * kWidth;
+      pack(b.from(k, column), std::min(band, depth - k), std::min(stride, columns - column),
+           to + panel * panel_size + k * stride, stride);
+    }
+  }
 }
 
-// A block of B that fits in the L2 cache, times all the rows of A.
+// All the tiles of one panel. While `later` has anything left, each fetches a little of it.
 template <class T>
-void multiply_block(const Gemm<T>& job) {
+PN_INLINE void multiply_panel(TileJob<T>& tile, Index rows, int vectors, LookAhead* later) {
+  const EvenPieces strips(rows, most_rows(vectors));
+  const int height = strips.largest();
+  const Index tall = rows - strips.count() * (height - 1);
+  Index done = 0;
+  for (; later && !later->is_empty() && done < tall; ++done) {
+    Index bytes = tile.depth * kAheadBytes;
+    tile.ahead = later->take(bytes);
+    kTiles<T, true>[height - 1][vectors - 1](tile, 1);
+  }
+  if (done < tall) kTiles<T, false>[height - 1][vectors - 1](tile, tall - done);
+  if (tall < strips.count()) kTiles<T, false>[height - 2][vectors - 1](tile, strips.count() - tall);
+}
+
+// A copy costs one pass over an operand. It pays where many tiles would read that from far-flung cache lines.
+template <class T>
+bool is_worth_packing_a(const Gemm<T>& job) {
+  const Index step = std::abs(job.a.column_stride);
+  return step > 1 && job.columns > 2 * kTileVectors * kLanes<T> && job.rows > 1 && job.depth >= 128 &&
+         job.depth * step * Index{sizeof(T)} > (64 << 10);
+}
+
+template <class T>
+bool is_worth_packing_b(const Gemm<T>& job) {
+  if (job.b.column_stride != 1) return job.columns > 1;
+  const Index step = std::abs(job.b.row_stride) * Index{sizeof(T)}, span = job.depth * step;
+  if (span <= (20 << 10) || job.columns <= kLanes<T>) return false;
+  return job.rows > (step % 512 == 0 ? 8 : span > (64 << 10) ? 24 : 96);
+}
+
+// A block of B, times groups of A's rows that stay in cache while all its panels pass.
+template <class T>
+void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
   constexpr Index kWidth = kLanes<T>;
   const Index rows = job.rows, columns = job.columns, depth = job.depth;
-  const EvenPieces panels(ceil_div(columns, kWidth), most_vectors(rows));
-  const Index panel_stride = panels.largest() * kWidth;
+  const Panels panels(ceil_div(columns, kWidth), most_vectors(rows));
+  const Index group_rows = rows <= 32 ? rows : depth <= 32 ? 24 : 48;
+  const Index a_pitch = pitch_for<T>(depth), a_size = packs_a ? (group_rows + 12) * a_pitch : 0;
+  const Index panel_size = pitch_for<T>(depth * panels.widest() * kWidth);
+  std::optional<Local<T>> packed;
+  if (packs_a || packs_b) packed.emplace(a_size + (packs_b ? panels.count() * panel_size : 0));
+  if (packs_b) pack_panels(job.b, depth, columns, panels, packed->data() + a_size, panel_size);
+  LookAhead* const later = rows * columns * depth >= 1 << 18 ? &look_ahead : nullptr;
 
-  const bool packs_b =
-      (job.b.column_stride != 1 && columns > 1) || (rows > 2 * kTileRows && is_far<T>(job.b.row_stride) && depth > 8);
-  const Scratch<T> packed_b(packs_b ? panels.count() * depth * panel_stride : 0);
-
-  // A tile reads a transposed A a few values to a line, so a group of tiles shares one copy.
-  constexpr Index kGroupRows = 8 * kTileRows;
-  const bool packs_a = job.a.row_stride == 1 && is_far<T>(job.a.column_stride) && panels.count() > 2 && rows > 1;
-  const Scratch<T> packed_a(packs_a ? depth * kGroupRows : 0);
-
-  TileJob<T> tile{.b_stride = packs_b ? panel_stride : job.b.row_stride, .depth = depth, .c_stride = job.c_stride};
-  for (Index row = 0; row < rows;) {
-    const Index group = packs_a ? std::min(kGroupRows, rows - row) : rows;
-    tile.a = job.a.from(row, 0);
+  TileJob<T> tile{.b_stride = job.b.row_stride, .depth = depth, .c_stride = job.c_stride};
+  for (Index row = 0, height; row < rows; row += height) {
+    height = rows - row <= group_rows + 12 ? rows - row : group_rows;
+    Matrix<const T> a = job.a.from(row, 0);
     if (packs_a) {
-      pack(tile.a.transposed(), depth, group, packed_a.data(), kGroupRows);
-      tile.a = {packed_a.data(), 1, kGroupRows};
+      pack(a, height, depth, packed->data(), a_pitch);
+      a = {packed->data(), a_pitch};
     }
-    const EvenPieces strips(group, most_rows(panels.largest()));
-    for (Index strip = 0; strip < strips.count(); ++strip) {
-      const int height = strips[strip];
-      for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kWidth) {
-        const int vectors = panels[panel];
-        const Index width = std::min(vectors * kWidth, columns - column);
-        tile.b = &job.b(0, column);
-        if (packs_b) {
-          T* packed = packed_b.data() + panel * depth * panel_stride;
-          if (row == 0) pack(job.b.from(0, column), depth, width, packed, panel_stride);
-          tile.b = packed;
-        }
-        tile.c = job.c + row * job.c_stride + column;
-        tile.epilogue = job.epilogue.from(row, column, job.c_stride);
-        tile.last_lanes = width - (vectors - 1) * kWidth;
-        const bool is_ragged = tile.last_lanes < kWidth;
-        (is_ragged ? kTiles<T, true> : kTiles<T, FirstLanes<T>::kIsFree>)[height - 1][vectors - 1](tile);
-      }
-      row += height;
-      tile.a = tile.a.from(height, 0);
+    for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kWidth) {
+      const int vectors = panels[panel];
+      tile.a = a;
+      tile.b = packs_b ? packed->data() + a_size + panel * panel_size : &job.b(0, column);
+      if (packs_b) tile.b_stride = vectors * kWidth;
+      tile.c = job.c + row * job.c_stride + column;
+      tile.epilogue = job.epilogue.from(row, column, job.c_stride);
+      tile.last_lanes = std::min(kWidth, columns - column - (vectors - 1) * kWidth);
+      multiply_panel(tile, height, vectors, later);
     }
   }
 }
@@ -129,13 +130,16 @@ Gemm<T> part_of(const Gemm<T>& whole, Range rows, Range columns, Range depth) {
 // One stretch of the sum, for any number of columns.
 template <class T>
 void multiply_stretch(const Gemm<T>& job) {
-  constexpr Index kBlockBytes = kVectorBytes == 64 ? 512 << 10 : 192 << 10;  // about half an L2 cache
+  constexpr Index kHalfOfL2 = kVectorBytes == 64 ? 512 << 10 : 256 << 10;
+  const bool packs_a = is_worth_packing_a(job), packs_b = is_worth_packing_b(job);
+  // A is read, and perhaps packed, once for each block. Where that is dear, the blocks may spill into the L3 cache.
+  const Index most_bytes = packs_a ? 1 << 20 : kHalfOfL2;
   const Index b_bytes = job.columns * job.depth * Index{sizeof(T)};
-  if (b_bytes <= kBlockBytes) return multiply_block(job);
-  const Index blocks = ceil_div(b_bytes, kBlockBytes);
+  if (b_bytes <= most_bytes) return multiply_block(job, packs_a, packs_b);
+  const Index blocks = ceil_div(b_bytes, most_bytes);
   for (Index block = 0; block < blocks; ++block) {
     const Range columns = share(job.columns, block, blocks, kTileVectors * kLanes<T>);
-    if (columns.size() > 0) multiply_block(part_of(job, {0, job.rows}, columns, {0, job.depth}));
+    if (columns.size() > 0) multiply_block(part_of(job, {0, job.rows}, columns, {0, job.depth}), packs_a, packs_b);
   }
 }
 

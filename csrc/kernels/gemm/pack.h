@@ -25,13 +25,14 @@ template <class T>
 void transpose_block(const Transpose<T>& job) {
   const auto [rows, columns, from, from_stride, to, to_stride] = job;
   constexpr Index kSide = kLanes<T>;
-  for (Index row = 0; row < rows; row += kSide) {
-    const Index height = std::min(kSide, rows - row);
-    for (Index column = 0; column < columns; column += kSide) {
-      const Index width = std::min(kSide, columns - column);
+  const bool is_whole = rows >= kSide && columns >= kSide;  // then the last squares overlap those before them
+  for (Index top = 0; top < rows; top += kSide) {
+    const Index row = is_whole ? std::min(top, rows - kSide) : top, height = std::min(kSide, rows - row);
+    for (Index left = 0; left < columns; left += kSide) {
+      const Index column = is_whole ? std::min(left, columns - kSide) : left, width = std::min(kSide, columns - column);
       const T* source = from + row * from_stride + column;
       T* target = to + column * to_stride + row;
-      if (height == kSide && width == kSide) {
+      if (is_whole) {
         transpose_square(source, from_stride, target, to_stride, kSide, kSide, AllLanes<T>{}, AllLanes<T>{});
       } else {
         transpose_square(source, from_stride, target, to_stride, height, width, FirstLanes<T>(width),
@@ -41,17 +42,21 @@ void transpose_block(const Transpose<T>& job) {
   }
 }
 
+// A panel's rows are too short for a loop each, so copies run down bands of this many rows.
+constexpr Index kBand = 16;
+
 // Copies a matrix of any strides into contiguous rows.
 template <class T>
-void pack(Matrix<const T> from, Index rows, Index columns, T* to, Index to_stride) {
+PN_INLINE void pack(Matrix<const T> from, Index rows, Index columns, T* to, Index to_stride) {
   if (from.column_stride == 1) {
-    constexpr Index kRowsAhead = 8;  // the hardware does not prefetch from one page to the next
-    for (Index row = 0; row < rows; ++row, to += to_stride) {
-      const T* source = &from(row, 0);
-      for_each_vector<T>(columns, [&](Index i, auto lanes) PN_LAMBDA_INLINE {
-        __builtin_prefetch(source + kRowsAhead * from.row_stride + i);
-        lanes.store(to + i, lanes.load(source + i));
-      });
+    for (Index top = 0; top < rows; top += kBand) {
+      const auto copy = [&, bottom = std::min(top + kBand, rows)](Index column, auto lanes) PN_LAMBDA_INLINE {
+        for (Index row = top; row < bottom; ++row)
+          lanes.store(to + row * to_stride + column, lanes.load(&from(row, column)));
+      };
+      Index column = 0;
+      for (; column + kLanes<T> <= columns; column += kLanes<T>) copy(column, AllLanes<T>{});
+      if (column < columns) column ? copy(column, LastLanes<T>(columns - column)) : copy(0, FirstLanes<T>(columns));
     }
   } else if (from.row_stride == 1) {
     transpose_block(Transpose<T>{columns, rows, from.data, from.column_stride, to, to_stride});

@@ -19,6 +19,19 @@ constexpr bool tile_fits(int rows, int vectors) {
 // The shape for large products: the fewest loads for each FMA that the registers allow.
 constexpr int kTileRows = 6, kTileVectors = kRegisters == 32 ? 4 : 2;
 
+constexpr int most_vectors(Index rows) {
+  if (rows > kTileRows) return kTileVectors;
+  int vectors = kMaxTileVectors;
+  while (!tile_fits(static_cast<int>(rows), vectors)) --vectors;
+  return vectors;
+}
+
+constexpr int most_rows(int vectors) {
+  int rows = kMaxTileRows;
+  while (!tile_fits(rows, vectors)) --rows;
+  return rows;
+}
+
 template <class T, int kRows, int kVectors>
 struct Tile {
   using V = Vec<T>;
