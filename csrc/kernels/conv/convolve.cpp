@@ -1,5 +1,4 @@
 // Picks a method for a convolution, and shares its patches and slabs between threads.
-#include "kernels/conv/finisher.h"
 #include "kernels/conv/planar.h"
 #include "kernels/conv/winograd.h"
 
@@ -39,15 +38,13 @@ void run_tasks(const Plan<T>& plan, Range tasks) {
     const Index slab_index = is_slab_major ? task / patches.count() : task % slabs.count();
     const Index patch_index = is_slab_major ? task % patches.count() : task / slabs.count();
     const Slab slab = slabs[slab_index];
-    Box patch = patches.at(patch_index, slab.inputs);
-    if (patch_index != last_patch || slab.inputs.begin != last_input) method.take_input(patch);
+    const Box patch = patches.at(patch_index, slab.outputs);
+    if (patch_index != last_patch || slab.inputs.begin != last_input) method.take_input(patch, slab.inputs);
     if (slab_index != last_slab) method.take_weights(slab), finisher.take_channels(slab.outputs);
     last_slab = slab_index, last_patch = patch_index, last_input = slab.inputs.begin;
-    patch.channels = slab.outputs;
     for (Index row = 0; row < row_phases; ++row) {
       for (Index column = 0; column < column_phases; ++column) {
-        const Images<T> sums = method.sum(row, column);
-        finisher(sums.data, sums.stride, output_of(plan, patch, row, column));
+        method.produce(row, column, finisher, output_of(plan, patch, row, column));
       }
     }
   }
@@ -70,17 +67,18 @@ void run(Convolve<T> job) {
   };
   if (!geometry.is_depthwise && geometry.outputs < 2 * kLanes<T>)
     consider(planar_appetite<T>(geometry), run_tasks<T, Planar<T>>);
-  consider(winograd_appetite<T>(geometry),
-           geometry.down.taps == 3 ? run_tasks<T, Winograd<T, 3>> : run_tasks<T, Winograd<T, 5>>);
+  consider(winograd_appetite<T>(geometry), run_tasks<T, Winograd<T>>);
 
   Extent cells = geometry.cells();
-  if (job.finish.pools) cells.rows &= -2, cells.columns &= -2, best.unit = round_up(best.unit, 2);
-  Plan<T> plan{job, geometry, {geometry, best.slab_width}, {geometry, cells, best.unit, best.area}};
+  if (job.finish.pools) {
+    cells.rows &= -2, cells.columns &= -2;
+    best.unit_rows = round_up(best.unit_rows, 2), best.unit_columns = round_up(best.unit_columns, 2);
+  }
+  Plan<T> plan{job, geometry, {geometry, best.slab_width}, {geometry, cells, best}};
   const int threads = threads_for(best.cycles * double(cells.pixels() * geometry.groups) / kCyclesPerNanosecond);
   // Threads that share out the patches each pack all the weights. Those that share out the slabs each stage all the
   // input.
-  if (geometry.outputs * geometry.down.taps * geometry.across.taps > 2 * cells.pixels())
-    cut_evenly(plan.slabs, plan.patches.count(), threads);
+  if (geometry.outputs * geometry.taps() > 2 * cells.pixels()) cut_evenly(plan.slabs, plan.patches.count(), threads);
   cut_evenly(plan.patches, plan.slabs.count(), threads);
   const Index tasks = plan.slabs.count() * plan.patches.count();
   const int parts = static_cast<int>(std::min<Index>(threads, tasks));

@@ -1,7 +1,8 @@
 // The direct method, with vectors along the output channels. It serves every geometry.
 #pragma once
 
-#include "kernels/conv/layout.h"
+#include "kernels/conv/finisher.h"
+#include "kernels/conv/pieces.h"
 #include "kernels/conv/product.h"
 #include "kernels/conv/stage.h"
 
@@ -10,39 +11,17 @@ namespace pn::PN_ISA {
 template <class T>
 Appetite direct_appetite(const Geometry& geometry) {
   const Index depth = geometry.depth(), vectors = ceil_div(geometry.outputs, kLanes<T>), kBytes = sizeof(T);
-  const Index width =
-      geometry.is_depthwise ? 8 * kLanes<T> : std::max(2 * kCacheShare / (depth * kBytes), 4 * Slabs<T>::kUnit);
-  const Index outputs = std::min(vectors * kLanes<T>, width);
+  const Index width = std::max(2 * kCacheShare / (depth * kBytes), 4 * Slabs<T>::kUnit);
+  const Index outputs = std::min(vectors * kLanes<T>, width), phases = geometry.down.phases * geometry.across.phases;
   const Index inputs = (geometry.is_depthwise ? outputs : geometry.inputs) * geometry.down.step * geometry.across.step;
-  const double per_vector = double(depth) * (vectors == 1 || geometry.is_depthwise ? 0.6 : 0.52) + 3;
-  return {per_vector * double(vectors), 1, std::max<Index>(kCacheShare / ((inputs + outputs) * kBytes), 96), width};
+  const double per_vector =
+      double(depth) * (vectors == 1 || geometry.is_depthwise ? 0.62 : 0.52) + 2.5 * double(phases);
+  const Index least_area = geometry.is_depthwise ? 48 : 192;  // enough to pay for streaming the weights
+  return {per_vector * double(vectors), std::max(kCacheShare / ((inputs + outputs) * kBytes), least_area), width};
 }
 
-// Where each step of a phase's sum lies in a staged window. Returns the end of what it wrote.
-inline Index* fill_taps(Index* table, const Geometry& geometry, Index row_phase, Index column_phase,
-                        const Extent& stride) {
-  for_each_tap(geometry, row_phase, column_phase, [&](Index row, Index column) {
-    const Index at = geometry.down.offset_of(row) * stride.rows + geometry.across.offset_of(column) * stride.columns;
-    for (Index input = 0; input < geometry.inputs; ++input) *table++ = at + input * stride.channels;
-  });
-  return table;
-}
-
-// Copies a slab's weights for one tap into `panels`, each `pitch` wide and `panel_stride` from the last.
-template <class T>
-void pack_tap(const Filter<const T>& filter, const T* tap, Index inputs, Index outputs, const EvenPieces& panels, T* to,
-              Index pitch, Index panel_stride) {
-  for (Index panel = 0, first = 0; panel < panels.count(); first += panels[panel++] * kLanes<T>) {
-    const Extent size{1, 1, inputs, std::min<Index>(panels[panel] * kLanes<T>, outputs - first)};
-    copy_images<T>({tap + first * filter.output, size, {0, 0, filter.input, filter.output}},
-                   {to + panel * panel_stride, size, {0, 0, pitch, 1}});
-  }
-}
-
-// The weights of a slab's first output.
-template <class T>
-const T* weights_of(const Filter<const T>& filter, const Geometry& geometry, const Slab& slab) {
-  return filter.data + slab.group * filter.group + (slab.outputs.begin - slab.group * geometry.outputs) * filter.output;
+inline Reading reading_of(const Geometry& geometry) {
+  return geometry.is_depthwise ? Reading::pixels : Reading::scalars;
 }
 
 template <class T>
@@ -51,99 +30,129 @@ class Direct {
   Direct(const Convolve<T>& job, const Geometry& geometry, const Extent& largest)
       : job_(job),
         geometry_(geometry),
-        depth_(geometry.depth()),
+        clips_(geometry.inputs * ceil_div(geometry.outputs, kLanes<T>) >= (geometry.is_depthwise ? 4 : 16)),
         pitch_(pitch_for<T>(largest.channels)),
-        stage_(job.input, geometry.read_by(largest), geometry.is_depthwise ? Reading::pixels : Reading::scalars,
-               geometry.stays_inside()),
-        packed_(depth_ * packed_width<T>(largest.channels)),
+        stage_(job.input, geometry.read_by(largest), reading_of(geometry), clips_ || geometry.stays_inside()),
+        packed_(geometry.depth() * packed_width<T>(largest.channels)),
         sums_(largest.pixels() * pitch_),
-        cells_(largest.pixels()),
-        taps_(depth_),
-        weight_steps_(depth_),
-        phase_starts_(geometry.down.phases * geometry.across.phases + 1) {
-    Index phase = 0, *end = taps_.data();
-    phase_starts_[0] = 0;
-    for (Index row = 0; row < geometry.down.phases; ++row) {
-      for (Index column = 0; column < geometry.across.phases; ++column) {
-        end = fill_taps(end, geometry, row, column, stage_.stride());
-        phase_starts_[++phase] = end - taps_.data();
-      }
-    }
-  }
+        windows_(largest.pixels()),
+        places_(largest.pixels()),
+        starts_(geometry.taps()) {}
 
   void take_weights(const Slab& slab) {
-    vectors_ = ceil_div(slab.outputs.size(), kLanes<T>);
+    const Index outputs = slab.outputs.size();
+    vectors_ = ceil_div(outputs, kLanes<T>);
     const EvenPieces panels = geometry_.is_depthwise ? EvenPieces(vectors_, int(vectors_)) : panels_of(vectors_);
-    const Index width = panels.largest() * kLanes<T>;
-    panel_stride_ = geometry_.is_depthwise ? 0 : depth_ * width;
-    fill_steps(weight_steps_.data(), depth_, width);
-    const Filter<const T>& filter = job_.filter;
-    const T* weights = weights_of(filter, geometry_, slab);
-    T* to = packed_.data();
-    for (Index phase = 0; phase < geometry_.down.phases * geometry_.across.phases; ++phase) {
-      for_each_tap(geometry_, phase / geometry_.across.phases, phase % geometry_.across.phases,
-                   [&](Index row, Index column) {
-                     pack_tap(filter, weights + row * filter.row + column * filter.column, geometry_.inputs,
-                              slab.outputs.size(), panels, to, width, panel_stride_);
-                     to += geometry_.inputs * width;
-                   });
+    width_ = panels.largest() * kLanes<T>;
+    panel_stride_ = geometry_.is_depthwise ? 0 : geometry_.depth() * width_;
+    const Filter<const T> filter = filter_of(job_.filter, geometry_, slab);
+    for (Index panel = 0, first = 0; panel < panels.count(); first += panels[panel++] * kLanes<T>) {
+      const Extent size{geometry_.down.taps, geometry_.across.taps, geometry_.inputs,
+                        std::min<Index>(panels[panel] * kLanes<T>, outputs - first)};
+      copy_images<T>(
+          {filter.data + first * filter.output, size, {filter.row, filter.column, filter.input, filter.output}},
+          {packed_.data() + panel * panel_stride_, size, pixel_strides(size, width_)});
     }
   }
 
-  void take_input(const Box& patch) {
-    input_ = stage_.load(geometry_.read_by(patch)).data;
-    if (patch.size() != size_) fill_cells(cells_.data(), size_ = patch.size(), geometry_, stage_.stride());
+  void take_input(const Box& patch, Range channels) {
+    patch_ = patch;
+    input_ = stage_.load(geometry_.read_by(patch, channels)).data;
   }
 
-  Images<T> sum(Index row_phase, Index column_phase) {
-    const Index* start = &phase_starts_[row_phase * geometry_.across.phases + column_phase];
-    (geometry_.is_depthwise
-         ? multiply_lanewise<T>
-         : multiply<T>)({size_.pixels(), vectors_, start[1] - start[0], input_, cells_.data(), taps_.data() + start[0],
-                         packed_.data(), weight_steps_.data() + start[0], sums_.data(), pitch_, panel_stride_});
-    return {sums_.data(), size_, pixel_strides(size_, pitch_)};
+  void produce(Index row_phase, Index column_phase, const Finisher<T>& finisher, const Images<T>& to) {
+    const Extent size = finisher.sums_for(to);
+    const bool is_in_place = finisher.works_in(to), is_in_tile = is_in_place && finisher.fits_in_tile();
+    const Images<T> sums = is_in_place ? to : Images<T>{sums_.data(), size, pixel_strides(size, pitch_)};
+    // Cells along a border leave out the taps that would read padding.
+    const Taps all_down = geometry_.down.taps_of(row_phase), all_across = geometry_.across.taps_of(column_phase);
+    const Range rows{patch_.rows.begin, patch_.rows.begin + size.rows},
+        columns{patch_.columns.begin, patch_.columns.begin + size.columns};
+    for (Range own_rows = rows; own_rows.size() > 0; own_rows = {own_rows.end, rows.end}) {
+      const Taps down = clips_ ? geometry_.down.clip(all_down, own_rows) : all_down;
+      for (Range own_columns = columns; own_columns.size() > 0; own_columns = {own_columns.end, columns.end}) {
+        const Taps across = clips_ ? geometry_.across.clip(all_across, own_columns) : all_across;
+        sum_cells(own_rows, own_columns, down, across, sums, is_in_tile ? finisher.epilogue() : Epilogue<T>{});
+      }
+    }
+    if (!is_in_tile) finisher(sums.data, sums.stride, to);
   }
 
  private:
+  void sum_cells(Range rows, Range columns, const Taps& down, const Taps& across, const Images<T>& sums,
+                 const Epilogue<T>& epilogue) {
+    const Extent &pixel = stage_.stride(), cell = geometry_.cell_strides(pixel),
+                 size{sums.size.images, rows.size(), columns.size(), 1};
+    if (size != listed_size_ || sums.stride != listed_stride_) {
+      fill_offsets(windows_.data(), listed_size_ = size, cell);
+      fill_offsets(places_.data(), size, listed_stride_ = sums.stride);
+    }
+    const Index row = rows.begin - patch_.rows.begin, column = columns.begin - patch_.columns.begin;
+    const Index tap = geometry_.inputs * width_, tap_row = geometry_.across.taps * tap;
+    const Terms terms =
+        terms_of({row * cell.rows + down.offset * pixel.rows + column * cell.columns + across.offset * pixel.columns,
+                  down.first * tap_row + across.first * tap},
+                 {down.count, {down.offset_step * pixel.rows, down.step * tap_row}},
+                 {across.count, {across.offset_step * pixel.columns, across.step * tap}},
+                 {geometry_.inputs, {pixel.channels, width_}}, starts_.data());
+    (geometry_.is_depthwise ? multiply_lanewise<T>
+                            : multiply<T>)({size.pixels(), vectors_, terms, input_, windows_.data(), packed_.data(),
+                                            sums.at(0, row, column), places_.data(), panel_stride_, epilogue});
+  }
+
   const Convolve<T>& job_;
   const Geometry& geometry_;
-  Index depth_, pitch_, vectors_, panel_stride_;
+  bool clips_;  // which costs a product for each kind of border, and so needs enough work in a tap
+  Index pitch_, vectors_, width_, panel_stride_;
   Stage<T> stage_;
   Local<T> packed_, sums_;
-  Local<Index> cells_, taps_, weight_steps_, phase_starts_;
+  Local<Index> windows_, places_;  // of the cells, in the input and in the sums
+  Local<Offsets> starts_;
+  Extent listed_size_ = {}, listed_stride_ = {};
+  Box patch_;
   const T* input_;
-  Extent size_ = {};
 };
 
-// The same product with the two tables swapped: a row for each weight, summed over the cells.
+// The same product with rows and terms swapped: a row for each weight, summed over the cells.
 template <class T>
 class DirectGradient {
  public:
   DirectGradient(const FilterGradient<T>& job, const Geometry& geometry, const Extent& largest)
       : geometry_(geometry),
         pitch_(round_up(largest.channels, kLanes<T>)),
-        input_(job.input, geometry.read_by(largest), geometry.is_depthwise ? Reading::pixels : Reading::scalars,
+        block_(block_of(geometry)),
+        input_(job.input, staged(geometry.read_by(largest)), reading_of(geometry),
                geometry.stays_inside() && is_compact(job.input)),
         gradient_(job.output_gradient, largest, Reading::pixels, is_compact(job.output_gradient)),
         sums_(geometry.depth() * pitch_),
-        taps_(geometry.depth()),
-        cells_(largest.pixels()),
-        gradient_cells_(largest.pixels()) {
-    fill_taps(taps_.data(), geometry, 0, 0, input_.stride());
-  }
+        weights_(geometry.taps() * block_),
+        places_(geometry.taps() * block_),
+        starts_(largest.images * largest.rows) {}
 
   // Returns the patch of the output's gradient, in whole vectors.
   Images<const T> add(const Box& patch, Range inputs, bool is_first) {
     const Images<const T> gradient = gradient_.load(patch);
-    if (patch.size() != size_) {
-      fill_cells(cells_.data(), size_ = patch.size(), geometry_, input_.stride());
-      fill_pixels(gradient_cells_.data(), size_, gradient.stride.images, gradient.stride.rows, gradient.stride.columns);
+    const Extent &size = gradient.size, cell = geometry_.cell_strides(input_.stride());
+    const Terms terms = terms_of({}, {size.images, {cell.images, gradient.stride.images}},
+                                 {size.rows, {cell.rows, gradient.stride.rows}},
+                                 {size.columns, {cell.columns, gradient.stride.columns}}, starts_.data());
+    for (Index first = 0; first < geometry_.inputs; first += block_) {
+      const Index count = std::min(block_, geometry_.inputs - first);
+      if (count != listed_count_) list_weights(listed_count_ = count);
+      const Range channels =
+          geometry_.is_depthwise ? inputs : Range{inputs.begin + first, inputs.begin + first + count};
+      (geometry_.is_depthwise ? multiply_lanewise<T>
+                              : multiply<T>)({geometry_.taps() * count,
+                                              ceil_div(size.channels, kLanes<T>),
+                                              terms,
+                                              input_.load(geometry_.read_by(patch, channels)).data,
+                                              weights_.data(),
+                                              gradient.data,
+                                              sums_.data() + first * pitch_,
+                                              places_.data(),
+                                              0,
+                                              {.accumulate = !is_first}});
     }
-    const T* input = input_.load(geometry_.read_by(Box{patch.images, patch.rows, patch.columns, inputs})).data;
-    (geometry_.is_depthwise
-         ? multiply_lanewise<T>
-         : multiply<T>)({geometry_.depth(), ceil_div(size_.channels, kLanes<T>), size_.pixels(), input, taps_.data(),
-                         cells_.data(), gradient.data, gradient_cells_.data(), sums_.data(), pitch_, 0, !is_first});
     return gradient;
   }
 
@@ -152,14 +161,35 @@ class DirectGradient {
 
  private:
   // The sum steps from pixel to pixel, and distant pixels would crowd into a few cache sets.
-  static bool is_compact(const Source<T>& source) { return std::abs(source.values.stride.columns) * sizeof(T) <= 128; }
+  static bool is_compact(const Source<T>& source) {
+    const Index bytes = std::abs(source.values.stride.columns) * Index{sizeof(T)};
+    return bytes % (4 * kCacheLine) != 0;
+  }
+  // How many input channels are staged at once.
+  static Index block_of(const Geometry& geometry) {
+    constexpr Index kUnit = 48;  // whole strips, and whole cache lines
+    const Index most = geometry.down.step * geometry.across.step > 1 ? 2 * kUnit : 3 * kUnit;
+    return geometry.inputs <= most ? geometry.inputs : most;
+  }
+  Extent staged(Extent size) const {
+    if (!geometry_.is_depthwise) size.channels = block_;
+    return size;
+  }
+
+  void list_weights(Index inputs) {
+    const Extent &pixel = input_.stride(), size{1, geometry_.down.taps, geometry_.across.taps, inputs};
+    const Index tap = geometry_.inputs * pitch_;
+    fill_offsets(weights_.data(), size,
+                 {0, geometry_.down.dilation * pixel.rows, geometry_.across.dilation * pixel.columns, pixel.channels});
+    fill_offsets(places_.data(), size, {0, size.columns * tap, tap, pitch_});
+  }
 
   const Geometry& geometry_;
-  Index pitch_;
+  Index pitch_, block_, listed_count_ = 0;
   Stage<T> input_, gradient_;
   Local<T> sums_;
-  Local<Index> taps_, cells_, gradient_cells_;
-  Extent size_ = {};
+  Local<Index> weights_, places_;  // of the weights, in a window of the input and in the sums
+  Local<Offsets> starts_;
 };
 
 }  // namespace pn::PN_ISA

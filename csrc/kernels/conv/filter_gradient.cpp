@@ -86,11 +86,10 @@ template <class T>
 struct Choice {
   Choice(const FilterGradient<T>& job, const Extent& input, const Extent& output)
       : geometry(input, output, job.down, job.across, job.groups, false), appetite(direct_appetite<T>(geometry)) {
-    appetite.area = kDirectArea;
+    appetite.area = kDirectArea, appetite.slab_width = 8 * Slabs<T>::kUnit;
     if (const Appetite other = winograd_appetite<T>(geometry); other.cycles < 0.95 * appetite.cycles) {
       appetite = other;
-      run_tasks = job.down.taps == 3 ? PN_ISA::run_tasks<T, WinogradGradient<T, 3>>
-                                     : PN_ISA::run_tasks<T, WinogradGradient<T, 5>>;
+      run_tasks = PN_ISA::run_tasks<T, WinogradGradient<T>>;
     }
   }
   Nanoseconds cost() const {
@@ -109,11 +108,10 @@ template <class T>
 void sum_chunks(const FilterGradient<T>& job, const Choice<T>& choice) {
   const Geometry& geometry = choice.geometry;
   const Appetite& appetite = choice.appetite;
-  Plan<T> plan{
-      job, geometry, {geometry, appetite.slab_width}, {geometry, geometry.cells(), appetite.unit, appetite.area}};
+  Plan<T> plan{job, geometry, {geometry, appetite.slab_width}, {geometry, geometry.cells(), appetite}};
   // A chunk costs a pass over the weights, as much as some tens of cells do, and several times that to transform back.
   constexpr Index kMostTasks = 128;
-  const Index pixels = geometry.cells().pixels(), least_pixels = appetite.unit == 1 ? 512 : 2048;
+  const Index pixels = geometry.cells().pixels(), least_pixels = appetite.unit_columns == 1 ? 512 : 2048;
   const Index worthwhile = std::max(pixels / least_pixels, std::min(pixels / 256, 2 / plan.slabs.count()));
   const Index most = std::min({worthwhile, kMostTasks / plan.slabs.count(), Index(choice.cost() / (4 * kLeastShare))});
   plan.chunks = Index(std::bit_floor(std::uint64_t(std::max<Index>(most, 1))));

@@ -67,7 +67,7 @@ template <class T>
 void Finisher<T>::operator()(T* data, const Extent& stride, const Images<T>& to) const {
   const Finish<T>& steps = job_.finish;
   const Images<T> sums{data, to.size, stride};
-  if (!steps.bias && !steps.affine.scale && !steps.relu && !steps.pools) return copy_images<T>(sums, to);
+  if (fits_in_tile() && !steps.bias && !steps.relu) return data == to.data ? void() : copy_images<T>(sums, to);
   const auto choose = [&]<bool kIsAffine>() {
     return !steps.pools  ? finish<T, kIsAffine, Pooling::none>
            : steps.marks ? finish<T, kIsAffine, Pooling::marked>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/conv/conv.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/local.h"
 
 namespace pn::PN_ISA {
@@ -12,8 +13,22 @@ class Finisher {
   Finisher(const Convolve<T>& job, Index most_channels);
 
   void take_channels(Range channels);
-  // `to` is part of the output. The sums have whole vectors for each pixel, and may be overwritten.
+
+  // These take a part of the output.
+  Extent sums_for(const Images<T>& to) const {
+    const int pools = job_.finish.pools;
+    return {to.size.images, to.size.rows << pools, to.size.columns << pools, to.size.channels};
+  }
+  // Whether the sums can be written there themselves.
+  bool works_in(const Images<T>& to) const { return !job_.finish.pools && to.size.channels % kLanes<T> == 0; }
+  // The sums have whole vectors for each pixel, and may be overwritten.
   void operator()(T* sums, const Extent& stride, const Images<T>& to) const;
+
+  // Whether a product's epilogue can do all the work.
+  bool fits_in_tile() const { return !job_.finish.pools && !job_.finish.affine.scale; }
+  Epilogue<T> epilogue() const {
+    return {.relu = job_.finish.relu, .bias = job_.finish.bias ? numbers_.data() : nullptr};
+  }
 
  private:
   const Convolve<T>& job_;

@@ -17,7 +17,7 @@ Appetite planar_appetite(const Geometry& geometry) {
   const double products = double(geometry.depth()) * std::max(0.53 * double(outputs), 1.2) / kLanes<T>;
   const double cycles = (products + 5.0 * double(vectors * down.phases * across.phases)) * waste + 0.4 * double(inputs);
   const Index area = kCacheShare / ((inputs + 2 * vectors * kLanes<T>)*Index{sizeof(T)});
-  return {cycles, 1, std::max<Index>(area, 128), round_up(outputs, Slabs<T>::kUnit)};
+  return {cycles, std::max<Index>(area, 128), round_up(outputs, Slabs<T>::kUnit)};
 }
 
 template <class T>
@@ -35,18 +35,18 @@ class Planar {
                geometry.stays_inside()),
         planes_(is_split_ ? largest.images * image_stride() + kLanes<T> : 0),
         planar_sums_(largest.channels * length_),
-        sums_(largest.images * length_ * pitch_),
+        sums_(length_ * pitch_),
         outputs_(largest.channels, job.filter.output),
-        weight_steps_(geometry.depth()),
-        taps_(geometry.depth()) {}
+        sum_rows_(largest.channels, length_),
+        starts_(geometry.taps()) {}
 
   void take_weights(const Slab& slab) {
-    weights_ = weights_of(job_.filter, geometry_, slab);
+    weights_ = filter_of(job_.filter, geometry_, slab).data;
     channels_ = slab.outputs.size();
   }
 
-  void take_input(const Box& patch) {
-    const Images<const T> staged = stage_.load(geometry_.read_by(patch));
+  void take_input(const Box& patch, Range channels) {
+    const Images<const T> staged = stage_.load(geometry_.read_by(patch, channels));
     size_ = patch.size();
     input_ = is_split_ ? planes_.data() : staged.data;
     const Index down = geometry_.down.step, across = geometry_.across.step;
@@ -59,15 +59,16 @@ class Planar {
     }
   }
 
-  Images<T> sum(Index row_phase, Index column_phase) {
-    if (row_phase != row_phase_ || column_phase != column_phase_) take_phase(row_phase, column_phase);
+  void produce(Index row_phase, Index column_phase, const Finisher<T>& finisher, const Images<T>& to) {
+    const Terms terms = terms_for(geometry_.down.taps_of(row_phase), geometry_.across.taps_of(column_phase));
     const Index vectors = ceil_div((size_.rows - 1) * columns_ + size_.columns, kLanes<T>);
     for (Index image = 0; image < size_.images; ++image) {
-      multiply<T>({channels_, vectors, depth_, weights_, outputs_.data(), weight_steps_.data(),
-                   input_ + image * image_stride(), taps_.data(), planar_sums_.data(), length_});
-      interleave(planar_sums_.data(), vectors * kLanes<T>, sums_.data() + image * length_ * pitch_);
+      multiply<T>({channels_, vectors, terms, weights_, outputs_.data(), input_ + image * image_stride(),
+                   planar_sums_.data(), sum_rows_.data()});
+      interleave(planar_sums_.data(), vectors * kLanes<T>, sums_.data());
+      finisher(sums_.data(), {0, columns_ * pitch_, pitch_, 1},
+               to.part({{image, image + 1}, {0, to.size.rows}, {0, to.size.columns}, {0, channels_}}));
     }
-    return {sums_.data(), size_, {length_ * pitch_, columns_ * pitch_, pitch_, 1}};
   }
 
  private:
@@ -76,18 +77,24 @@ class Planar {
     return (row * geometry_.across.step + column) * geometry_.inputs * plane_;
   }
 
-  void take_phase(Index row_phase, Index column_phase) {
-    const Reach &down = geometry_.down, &across = geometry_.across;
+  Terms terms_for(const Taps& down, const Taps& across) const {
     const Filter<const T>& filter = job_.filter;
-    row_phase_ = row_phase, column_phase_ = column_phase, depth_ = 0;
-    for_each_tap(geometry_, row_phase, column_phase, [&](Index row, Index column) {
-      const Index y = down.offset_of(row), x = across.offset_of(column);
-      const Index at = plane_of(y % down.step, x % across.step) + y / down.step * columns_ + x / across.step;
-      for (Index input = 0; input < geometry_.inputs; ++input, ++depth_) {
-        taps_[depth_] = at + input * plane_;
-        weight_steps_[depth_] = row * filter.row + column * filter.column + input * filter.input;
+    const Index down_step = geometry_.down.step, across_step = geometry_.across.step;
+    const Loop inputs{geometry_.inputs, {filter.input, plane_}};
+    if (down_step * across_step == 1) {
+      return terms_of({down.first * filter.row + across.first * filter.column, down.offset * columns_ + across.offset},
+                      {down.count, {down.step * filter.row, down.offset_step * columns_}},
+                      {across.count, {across.step * filter.column, across.offset_step}}, inputs, starts_.data());
+    }
+    for (Index row = 0; row < down.count; ++row) {
+      for (Index column = 0; column < across.count; ++column) {
+        const Index y = row * down.offset_step, x = column * across.offset_step;
+        starts_[row * across.count + column] = {
+            row * filter.row + column * filter.column,
+            plane_of(y % down_step, x % across_step) + y / down_step * columns_ + x / across_step};
       }
-    });
+    }
+    return {starts_.data(), down.count * across.count, inputs};
   }
 
   void interleave(const T* from, Index pixels, T* to) const {
@@ -104,11 +111,11 @@ class Planar {
   const Convolve<T>& job_;
   const Geometry& geometry_;
   bool is_split_;
-  Index columns_, plane_, length_, pitch_, channels_, depth_, row_phase_ = -1, column_phase_ = -1;
+  Index columns_, plane_, length_, pitch_, channels_;
   Stage<T> stage_;
   Local<T> planes_, planar_sums_, sums_;
-  EvenSteps outputs_;
-  Local<Index> weight_steps_, taps_;
+  EvenRows outputs_, sum_rows_;
+  Local<Offsets> starts_;
   const T *weights_, *input_;
   Extent size_;
 };

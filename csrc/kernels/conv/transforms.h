@@ -1,129 +1,31 @@
-// Winograd's transforms for tiles of 6 x 6, which serve 3 x 3 filters (4 x 4 outputs) and 5 x 5 ones (2 x 2).
-//
-// A row of weights is a polynomial, and is evaluated at 0, a, -a, b, -b and infinity. These a and b, and all the powers
-// of them that are used, are exact in binary, and round several times less than the usual 1 and 2.
+// Winograd's transforms. A line of 6 pixels gives 4 outputs of a filter with 3 taps, or 2 of one with 5.
 #pragma once
-
-#include <array>
 
 #include "simd/vec.h"
 
 namespace pn::PN_ISA {
 
-constexpr int kSide = 6, kPoints = kSide * kSide;
-constexpr double kA = 0.625, kB = 1.5, kAA = kA * kA, kBB = kB * kB;
+constexpr int kSide = 6;
 
-template <class V>
-PN_INLINE V add_times(V sum, double factor, V x) {
-  return fma(constant<V>(factor), x, sum);
-}
-
-// Six pixels to the points.
-struct FromPixels {
-  static constexpr int kIn = kSide, kOut = kSide;
-  template <class V>
-  PN_INLINE static std::array<V, kOut> apply(const std::array<V, kIn>& d) {
-    const V even_a = add_times(d[4], -kBB, d[2]), odd_a = add_times(d[3], -kBB, d[1]);
-    const V even_b = add_times(d[4], -kAA, d[2]), odd_b = add_times(d[3], -kAA, d[1]);
-    return {add_times(even_a, -kAA, add_times(d[2], -kBB, d[0])),
-            add_times(even_a, kA, odd_a),
-            add_times(even_a, -kA, odd_a),
-            add_times(even_b, kB, odd_b),
-            add_times(even_b, -kB, odd_b),
-            add_times(add_times(d[5], -kBB, d[3]), -kAA, odd_a)};
-  }
-};
-
-// The divisors of Lagrange's interpolation, which go with the weights.
-template <class V>
-PN_INLINE std::array<V, kSide> divided(const std::array<V, kSide>& x) {
-  const V of_a = constant<V>(1 / (2 * kAA * (kAA - kBB))), of_b = constant<V>(1 / (2 * kBB * (kBB - kAA)));
-  return {x[0] * constant<V>(1 / (kAA * kBB)), x[1] * of_a, x[2] * of_a, x[3] * of_b, x[4] * of_b, x[5]};
-}
-
-// A polynomial's values at the points.
-template <int kTerms, bool kDivides>
-struct Evaluate {
-  static constexpr int kIn = kTerms, kOut = kSide;
-  template <class V>
-  PN_INLINE static std::array<V, kOut> apply(const std::array<V, kIn>& g) {
-    const auto horner = [&](int lowest, double square) PN_LAMBDA_INLINE {
-      int term = lowest + (kTerms - 1 - lowest) / 2 * 2;
-      V sum = g[term];
-      while ((term -= 2) >= 0) sum = add_times(g[term], square, sum);
-      return sum;
-    };
-    const V even_a = horner(0, kAA), odd_a = horner(1, kAA), even_b = horner(0, kBB), odd_b = horner(1, kBB);
-    const std::array<V, kOut> values{g[0],
-                                     add_times(even_a, kA, odd_a),
-                                     add_times(even_a, -kA, odd_a),
-                                     add_times(even_b, kB, odd_b),
-                                     add_times(even_b, -kB, odd_b),
-                                     g[kTerms - 1]};
-    return kDivides ? divided(values) : values;
-  }
-};
-
-// The transpose of Evaluate: term i is the sum of the values times their point to the power i.
-template <int kTerms, bool kDivides>
-struct Collect {
-  static constexpr int kIn = kSide, kOut = kTerms;
-  template <class V>
-  PN_INLINE static std::array<V, kOut> apply(const std::array<V, kIn>& values) {
-    const std::array<V, kIn> m = kDivides ? divided(values) : values;
-    const V of_a[] = {m[1] + m[2], m[1] - m[2]}, of_b[] = {m[3] + m[4], m[3] - m[4]};
-    constexpr double kPowersOfA[] = {1, kA, kAA, kAA * kA, kAA * kAA}, kPowersOfB[] = {1, kB, kBB, kBB * kB, kBB * kBB};
-    std::array<V, kOut> terms;
-    unroll<kTerms>([&](auto i) PN_LAMBDA_INLINE {
-      if constexpr (i == 0) {
-        terms[i] = m[0] + of_a[0] + of_b[0];
-      } else {
-        const V first =
-            i == kTerms - 1 ? add_times(m[5], kPowersOfA[i], of_a[i % 2]) : constant<V>(kPowersOfA[i]) * of_a[i % 2];
-        terms[i] = add_times(first, kPowersOfB[i], of_b[i % 2]);
-      }
-    });
-    return terms;
-  }
-};
-
-// Applies a transform down the columns of a square of vectors, and then along its rows.
-template <class Transform, class T>
-PN_INLINE void transform_square(const T* from, Index from_down, Index from_across, T* to, Index to_down,
-                                Index to_across) {
-  constexpr int kIn = Transform::kIn, kOut = Transform::kOut;
-  std::array<Vec<T>, kIn> halfway[kOut];
-  unroll<kIn>([&](auto column) PN_LAMBDA_INLINE {
-    std::array<Vec<T>, kIn> line;
-    unroll<kIn>([&](auto row) PN_LAMBDA_INLINE { line[row] = load(from + row * from_down); });
-    const auto result = Transform::apply(line);
-    unroll<kOut>([&](auto row) PN_LAMBDA_INLINE { halfway[row][column] = result[row]; });
-    from += from_across;
-    asm("" : "+r"(from));  // or the compiler keeps all 36 addresses, on the stack
-  });
-  unroll<kOut>([&](auto row) PN_LAMBDA_INLINE {
-    const auto result = Transform::apply(halfway[row]);
-    unroll<kOut>([&](auto column) PN_LAMBDA_INLINE { store(to + column * to_across, result[column]); });
-    to += to_down;
-    asm("" : "+r"(to));
-  });
-}
-
-// A row of `count` squares, each with `vectors` vectors side by side.
+// A row of small squares of pixels, or of lines if the filter has one row.
 template <class T>
 struct Squares {
   T* data;
   Index down, across, next;
 };
 
-template <class Transform, class T>
-[[gnu::noinline]] void transform_squares(const Squares<const T> from, const Squares<T> to, Index count, Index vectors) {
-  for (Index square = 0; square < count; ++square) {
-    for (Index at = 0; at < vectors * kLanes<T>; at += kLanes<T>) {
-      transform_square<Transform>(from.data + square * from.next + at, from.down, from.across,
-                                  to.data + square * to.next + at, to.down, to.across);
-    }
-  }
-}
+template <class T>
+struct Transforms {
+  // Of `count` squares whose pixels have `vectors` vectors.
+  using Transform = void (*)(const Squares<const T>& from, const Squares<T>& to, Index count, Index vectors);
+
+  Index rows, columns;  // of a tile's outputs
+  Index points;         // of a transformed tile
+  Transform from_pixels, from_weights, to_sums, from_sums_gradient, to_weights_gradient;
+};
+
+// For a filter of this size. Null if there are none.
+template <class T>
+const Transforms<T>* transforms_for(Index rows, Index columns);
 
 }  // namespace pn::PN_ISA

@@ -1,4 +1,4 @@
-// Winograd's method for 3 x 3 and 5 x 5 filters with no stride: 36 products over the channels for each tile of outputs,
+// Winograd's method, for filters of 3 or 5 taps with no stride: 36 products over the channels for each tile of outputs,
 // where the direct method takes 144 or 100. The weights are transformed in every call, so nothing can go stale.
 #pragma once
 
@@ -9,231 +9,253 @@
 
 namespace pn::PN_ISA {
 
+// With dilation, a tile takes every d-th pixel, and d tiles interleave to fill a unit.
+template <class T>
+struct Tiling : Transforms<T> {
+  explicit Tiling(const Geometry& geometry)
+      : Transforms<T>(*transforms_for<T>(geometry.down.taps, geometry.across.taps)),
+        down(this->rows > 1 ? geometry.down.dilation : 1),
+        across(geometry.across.dilation) {}
+
+  Index tiles_in(const Extent& whole) const { return whole.pixels() / (this->rows * this->columns); }
+  Box in_whole_units(Box patch) const {
+    patch.rows.end = patch.rows.begin + round_up(patch.rows.size(), this->rows * down);
+    patch.columns.end = patch.columns.begin + round_up(patch.columns.size(), this->columns * across);
+    return patch;
+  }
+
+  Index down, across;
+};
+
 template <class T>
 Appetite winograd_appetite(const Geometry& geometry) {
   const Reach &down = geometry.down, &across = geometry.across;
-  const bool is_square = down.taps == across.taps && (down.taps == 3 || down.taps == 5);
-  if (!is_square || !down.is_plain() || !across.is_plain() || geometry.is_depthwise) {
+  if (geometry.is_depthwise || down.step * across.step * down.phases * across.phases > 1 ||
+      !transforms_for<T>(down.taps, across.taps)) {
     return {std::numeric_limits<double>::infinity()};
   }
-  const Index unit = kSide + 1 - down.taps, inputs = geometry.inputs, kPointBytes = kPoints * sizeof(T);
-  const Index vectors = ceil_div(geometry.outputs, kLanes<T>),
-              tiles = ceil_div(down.cells, unit) * ceil_div(across.cells, unit);
-  const double per_tile = double(vectors) * (kPoints * 0.58 * double(inputs) + 40 + 18 * double(unit)) +
-                          110.0 * double(ceil_div(inputs, kLanes<T>));
-  const Index width = std::max(2 * kCacheShare / (inputs * kPointBytes), 64 / kLanes<T> < 4 ? Slabs<T>::kUnit : 64);
-  const Index fitting = kCacheShare / ((inputs + std::min(geometry.outputs, width)) * kPointBytes);
-  return {per_tile * double(tiles) / double(down.cells * across.cells), unit,
-          std::max<Index>(fitting, 24) * unit * unit, width};
+  const Tiling<T> tiling(geometry);
+  const Index inputs = geometry.inputs, vectors = ceil_div(geometry.outputs, kLanes<T>),
+              tile_area = tiling.rows * tiling.columns;
+  const double per_point = double(vectors) * ((vectors == 1 ? 0.65 : 0.54) * double(inputs) + 3.6) +
+                           3.2 * double(ceil_div(inputs, kLanes<T>));
+  const double tiles =
+      double(tiling.tiles_in(tiling.in_whole_units({{0, 1}, {0, down.cells}, {0, across.cells}}).size()));
+  const Index tile_bytes = tiling.points * Index{sizeof(T)},
+              width = std::max<Index>(2 * kCacheShare / (inputs * tile_bytes), 64);
+  const Index fitting = kCacheShare / ((inputs + std::min(geometry.outputs, width)) * tile_bytes);
+  return {per_point * double(tiling.points) * tiles / double(down.cells * across.cells),
+          std::max<Index>(fitting, 24) * tile_area, width, tiling.rows * tiling.down, tiling.columns * tiling.across};
 }
 
-// A patch's tiles at the 36 points: for each point, a matrix with a row of channels for each tile.
-template <class T, int kUnit>
-class TiledPatch {
+// Room for a matrix at each point. They are an odd number of cache lines apart, since a transform touches them all.
+template <class T>
+class Planes {
  public:
-  TiledPatch(const Extent& largest, Index channels)
-      : pitch(pitch_for<T>(channels)),
-        plane(pitch_for<T>(round_up(tiles_in(largest) * pitch, 4 * kCacheLine / sizeof(T)))),
-        values_(kPoints * plane) {}
+  Planes(const Tiling<T>& tiling, Index size)
+      : plane(pitch_for<T>(round_up(size, 4 * kCacheLine / sizeof(T)))), values_(tiling.points * plane) {}
 
-  static Index tiles_in(const Extent& size) {
-    return size.images * ceil_div(size.rows, kUnit) * ceil_div(size.columns, kUnit);
+  T* data() const { return values_.data(); }
+  template <class Value = T>
+  Squares<Value> squares(Index first, Index next) const {
+    return {data() + first, kSide * plane, plane, next};
   }
-  static Box in_whole_tiles(Box patch) {
-    for (Range* range : {&patch.rows, &patch.columns}) range->end = range->begin + round_up(range->size(), kUnit);
-    return patch;
-  }
-  T* at(Index point) const { return values_.data() + point * plane; }
 
-  template <class Transform>
-  void take(const Images<const T>& pixels, const Extent& cells) {
-    for_each_row(pixels, cells, [&](Squares<const T> of_pixels, T* points, Index count, Index vectors) {
-      transform_squares<Transform, T>(of_pixels, {points, kSide * plane, plane, pitch}, count, vectors);
+  const Index plane;
+
+ private:
+  Local<T> values_;
+};
+
+// A patch's transformed tiles: at each point, a row of channels for each tile.
+template <class T>
+class Tiles : public Planes<T> {
+ public:
+  Tiles(const Tiling<T>& tiling, const Extent& largest, Index channels)
+      : Planes<T>(tiling, tiling.tiles_in(largest) * pitch_for<T>(channels)),
+        pitch(pitch_for<T>(channels)),
+        tiling_(tiling) {}
+
+  void take(typename Transforms<T>::Transform transform, const Images<const T>& pixels, const Extent& cells) {
+    for_each_row(pixels, cells, [&](const Squares<const T>& of_pixels, Index first, Index count, Index vectors) {
+      transform(of_pixels, this->squares(first, pitch), count, vectors);
     });
   }
-  template <class Transform>
-  void give(const Images<T>& pixels, const Extent& cells) const {
-    for_each_row(pixels, cells, [&](Squares<T> of_pixels, T* points, Index count, Index vectors) {
-      transform_squares<Transform, T>({points, kSide * plane, plane, pitch}, of_pixels, count, vectors);
+  void give(const Images<T>& sums) const {
+    for_each_row(sums, sums.size, [&](const Squares<T>& of_pixels, Index first, Index count, Index vectors) {
+      tiling_.to_sums(this->template squares<const T>(first, pitch), of_pixels, count, vectors);
     });
   }
 
-  const Index pitch, plane;
+  const Index pitch;
 
  private:
   template <class Value, class Body>
   void for_each_row(const Images<Value>& pixels, const Extent& cells, const Body& body) const {
-    const Index count = cells.columns / kUnit, vectors = ceil_div(pixels.size.channels, kLanes<T>);
-    const Extent& stride = pixels.stride;
-    T* points = values_.data();
-    for (Index image = 0; image < cells.images; ++image) {
-      for (Index row = 0; row < cells.rows; row += kUnit, points += count * pitch) {
-        body({pixels.at(image, row), stride.rows, stride.columns, kUnit * stride.columns}, points, count, vectors);
+    const Index down = tiling_.down * pixels.stride.rows, across = tiling_.across * pixels.stride.columns;
+    const Index count = cells.columns / (tiling_.columns * tiling_.across),
+                vectors = ceil_div(pixels.size.channels, kLanes<T>);
+    for (Index image = 0, first = 0; image < cells.images; ++image) {
+      for (Index top = 0; top < cells.rows; top += tiling_.rows * tiling_.down) {
+        for (Index row = top; row < top + tiling_.down; ++row) {
+          for (Index column = 0; column < tiling_.across; ++column, first += count * pitch) {
+            body({pixels.at(image, row, column), down, across, tiling_.columns * across}, first, count, vectors);
+          }
+        }
       }
     }
   }
 
-  Local<T> values_;
+  const Tiling<T>& tiling_;
 };
 
-template <class T, int kTaps>
+template <class T>
 class Winograd {
-  static constexpr int kUnit = kSide + 1 - kTaps;
-  static constexpr Index kInputsAtOnce = 2 * kLanes<T>;
-  using Tiles = TiledPatch<T, kUnit>;
-
  public:
   Winograd(const Convolve<T>& job, const Geometry& geometry, const Extent& largest)
       : job_(job),
         geometry_(geometry),
-        plane_(pitch_for<T>(round_up(geometry.inputs * packed_width<T>(largest.channels), 4 * kCacheLine / sizeof(T)))),
+        tiling_(geometry),
         stage_(job.input, geometry.read_by(largest), Reading::pixels),
-        inputs_(largest, geometry.inputs),
-        products_(largest, largest.channels),
-        weights_(kPoints * plane_),
+        inputs_(tiling_, largest, geometry.inputs),
+        products_(tiling_, largest, largest.channels),
+        weights_(tiling_, geometry.inputs * packed_width<T>(largest.channels)),
         sums_(largest.pixels() * products_.pitch),
-        tiles_(Tiles::tiles_in(largest), inputs_.pitch),
-        channels_(geometry.inputs, 1),
-        weight_steps_(geometry.inputs) {}
+        input_rows_(tiling_.tiles_in(largest), inputs_.pitch),
+        product_rows_(tiling_.tiles_in(largest), products_.pitch) {}
 
   void take_weights(const Slab& slab) {
-    outputs_ = slab.outputs.size();
-    const EvenPieces panels = panels_of(ceil_div(outputs_, kLanes<T>));
-    const Index width = panels.largest() * kLanes<T>;
-    panel_stride_ = geometry_.inputs * width;
-    fill_steps(weight_steps_.data(), geometry_.inputs, width);
-    Filter<const T> filter = job_.filter;
-    filter.data = weights_of(filter, geometry_, slab);
+    const Index outputs = slab.outputs.size();
+    const EvenPieces panels = panels_of(ceil_div(outputs, kLanes<T>));
+    width_ = panels.largest() * kLanes<T>;
+    Filter<const T> filter = filter_of(job_.filter, geometry_, slab);
     if (job_.is_transposed) {
-      filter.data += (kTaps - 1) * (filter.row + filter.column);
+      filter.data += (geometry_.down.taps - 1) * filter.row + (geometry_.across.taps - 1) * filter.column;
       filter.row = -filter.row, filter.column = -filter.column;
     }
-    for (Index panel = 0, first = 0; panel < panels.count(); first += panels[panel++] * kLanes<T>) {
-      const Index outputs = std::min<Index>(panels[panel] * kLanes<T>, outputs_ - first);
-      transform_panel(filter, filter.data + first * filter.output, outputs, weights_.data() + panel * panel_stride_,
-                      width);
+    // A few inputs at a time, so that weights which lie along the outputs are read in order.
+    constexpr Index kAtOnce = kCacheLine / sizeof(T);
+    const Local<T> packed(geometry_.taps() * kAtOnce * width_);
+    for (Index input = 0; input < geometry_.inputs; input += kAtOnce) {
+      for (Index panel = 0, first = 0; panel < panels.count(); first += panels[panel++] * kLanes<T>) {
+        const Extent size{geometry_.down.taps, geometry_.across.taps, std::min(kAtOnce, geometry_.inputs - input),
+                          std::min<Index>(panels[panel] * kLanes<T>, outputs - first)};
+        Images<const T> from{filter.data + input * filter.input + first * filter.output,
+                             size,
+                             {filter.row, filter.column, filter.input, filter.output}};
+        if (filter.output != 1 || size.channels % kLanes<T> != 0) {
+          const Images<T> to{packed.data(), size, pixel_strides(size, width_)};
+          copy_images(from, to);
+          from = to;
+        }
+        tiling_.from_weights({from.data, from.stride.images, from.stride.rows, from.stride.columns},
+                             weights_.squares((panel * geometry_.inputs + input) * width_, width_), size.columns,
+                             panels[panel]);
+      }
     }
   }
 
-  void take_input(const Box& patch) {
-    const Box whole = Tiles::in_whole_tiles(patch);
+  void take_input(const Box& patch, Range channels) {
+    const Box whole = tiling_.in_whole_units(patch);
     size_ = whole.size();
-    inputs_.template take<FromPixels>(stage_.load(geometry_.read_by(whole)), size_);
+    inputs_.take(tiling_.from_pixels, stage_.load(geometry_.read_by(whole, channels)), size_);
   }
 
-  Images<T> sum(Index /*row_phase*/, Index /*column_phase*/) {
-    Product<T> product{Tiles::tiles_in(size_),
-                       ceil_div(outputs_, kLanes<T>),
-                       geometry_.inputs,
-                       nullptr,
-                       tiles_.data(),
-                       channels_.data(),
-                       nullptr,
-                       weight_steps_.data(),
-                       nullptr,
-                       products_.pitch,
-                       panel_stride_};
-    for (Index point = 0; point < kPoints; ++point) {
-      product.a = inputs_.at(point), product.b = weights_.data() + point * plane_, product.c = products_.at(point);
-      multiply(product);
-    }
-    const Images<T> sums{
-        sums_.data(), {size_.images, size_.rows, size_.columns, outputs_}, pixel_strides(size_, products_.pitch)};
-    products_.template give<Collect<kUnit, false>>(sums, size_);
-    return sums;
+  void produce(Index /*row_phase*/, Index /*column_phase*/, const Finisher<T>& finisher, const Images<T>& to) {
+    size_.channels = to.size.channels;
+    multiply<T>({tiling_.tiles_in(size_),
+                 ceil_div(size_.channels, kLanes<T>),
+                 terms_of({geometry_.inputs, {1, width_}}),
+                 inputs_.data(),
+                 input_rows_.data(),
+                 weights_.data(),
+                 products_.data(),
+                 product_rows_.data(),
+                 geometry_.inputs * width_,
+                 {},
+                 tiling_.points,
+                 inputs_.plane,
+                 weights_.plane,
+                 products_.plane});
+    const Images<T> sums = size_ == to.size && finisher.works_in(to)
+                               ? to
+                               : Images<T>{sums_.data(), size_, pixel_strides(size_, products_.pitch)};
+    products_.give(sums);
+    finisher(sums.data, sums.stride, to);
   }
 
  private:
-  void transform_panel(const Filter<const T>& filter, const T* weights, Index outputs, T* to, Index width) const {
-    const auto transform = [&](const Squares<const T>& from, Index first, Index count) {
-      transform_squares<Evaluate<kTaps, true>, T>(from, {to + first * width, kSide * plane_, plane_, width}, count,
-                                                  ceil_div(outputs, kLanes<T>));
-    };
-    if (filter.output == 1 && outputs % kLanes<T> == 0)
-      return transform({weights, filter.row, filter.column, filter.input}, 0, geometry_.inputs);
-    const Index tap = kInputsAtOnce * width;
-    const Local<T> packed(kTaps * kTaps * tap);
-    for (Index first = 0; first < geometry_.inputs; first += kInputsAtOnce) {
-      const Extent size{kTaps, kTaps, std::min(kInputsAtOnce, geometry_.inputs - first), outputs};
-      copy_images<T>({weights + first * filter.input, size, {filter.row, filter.column, filter.input, filter.output}},
-                     {packed.data(), size, {kTaps * tap, tap, width, 1}});
-      transform({packed.data(), kTaps * tap, tap, width}, first, size.columns);
-    }
-  }
-
   const Convolve<T>& job_;
   const Geometry& geometry_;
-  Index plane_, outputs_, panel_stride_;
+  Tiling<T> tiling_;
   Stage<T> stage_;
-  Tiles inputs_, products_;
-  Local<T> weights_, sums_;
-  EvenSteps tiles_, channels_;
-  Local<Index> weight_steps_;
+  Tiles<T> inputs_, products_;
+  Planes<T> weights_;
+  Local<T> sums_;
+  EvenRows input_rows_, product_rows_;
+  Index width_;
   Extent size_;
 };
 
 // The gradient of the transformed weights is summed over the tiles, and transformed back once at the end.
-template <class T, int kTaps>
+template <class T>
 class WinogradGradient {
-  static constexpr int kUnit = kSide + 1 - kTaps;
-  using Tiles = TiledPatch<T, kUnit>;
-
  public:
   WinogradGradient(const FilterGradient<T>& job, const Geometry& geometry, const Extent& largest)
       : geometry_(geometry),
+        tiling_(geometry),
         pitch_(round_up(largest.channels, kLanes<T>)),
-        plane_(pitch_for<T>(round_up(geometry.inputs * pitch_, 4 * kCacheLine / sizeof(T)))),
         input_(job.input, geometry.read_by(largest), Reading::pixels),
-        gradient_(job.output_gradient, largest, Reading::pixels, job.rows % kUnit == 0 && job.columns % kUnit == 0),
-        inputs_(largest, geometry.inputs),
-        gradients_(largest, largest.channels),
-        sums_(kPoints * plane_),
+        gradient_(
+            job.output_gradient, largest, Reading::pixels,
+            job.rows % (tiling_.rows * tiling_.down) == 0 && job.columns % (tiling_.columns * tiling_.across) == 0),
+        inputs_(tiling_, largest, geometry.inputs),
+        gradients_(tiling_, largest, largest.channels),
+        sums_(tiling_, geometry.inputs * pitch_),
         total_(geometry.depth() * pitch_),
         channels_(geometry.inputs, 1),
-        input_tiles_(Tiles::tiles_in(largest), inputs_.pitch),
-        gradient_tiles_(Tiles::tiles_in(largest), gradients_.pitch) {}
+        sum_rows_(geometry.inputs, pitch_) {}
 
   Images<const T> add(const Box& patch, Range inputs, bool is_first) {
-    const Box whole = Tiles::in_whole_tiles(patch);
+    const Box whole = tiling_.in_whole_units(patch);
     const Extent size = whole.size();
-    inputs_.template take<FromPixels>(
-        input_.load(geometry_.read_by(Box{whole.images, whole.rows, whole.columns, inputs})), size);
+    inputs_.take(tiling_.from_pixels, input_.load(geometry_.read_by(whole, inputs)), size);
     const Images<const T> gradient = gradient_.load(whole);
-    gradients_.template take<Evaluate<kUnit, false>>(gradient, size);
-    Product<T> product{geometry_.inputs,
-                       ceil_div(size.channels, kLanes<T>),
-                       Tiles::tiles_in(size),
-                       nullptr,
-                       channels_.data(),
-                       input_tiles_.data(),
-                       nullptr,
-                       gradient_tiles_.data(),
-                       nullptr,
-                       pitch_,
-                       0,
-                       !is_first};
-    for (Index point = 0; point < kPoints; ++point) {
-      product.a = inputs_.at(point), product.b = gradients_.at(point), product.c = sums_.data() + point * plane_;
-      multiply(product);
-    }
+    gradients_.take(tiling_.from_sums_gradient, gradient, size);
+    multiply<T>({geometry_.inputs,
+                 ceil_div(size.channels, kLanes<T>),
+                 terms_of({tiling_.tiles_in(size), {inputs_.pitch, gradients_.pitch}}),
+                 inputs_.data(),
+                 channels_.data(),
+                 gradients_.data(),
+                 sums_.data(),
+                 sum_rows_.data(),
+                 0,
+                 {.accumulate = !is_first},
+                 tiling_.points,
+                 inputs_.plane,
+                 gradients_.plane,
+                 sums_.plane});
     return gradient;
   }
 
   Matrix<const T> total(Index outputs) const {
     const Index tap = geometry_.inputs * pitch_;
-    transform_squares<Collect<kTaps, true>, T>({sums_.data(), kSide * plane_, plane_, pitch_},
-                                               {total_.data(), kTaps * tap, tap, pitch_}, geometry_.inputs,
-                                               ceil_div(outputs, kLanes<T>));
+    tiling_.to_weights_gradient(sums_.template squares<const T>(0, pitch_),
+                                {total_.data(), geometry_.across.taps * tap, tap, pitch_}, geometry_.inputs,
+                                ceil_div(outputs, kLanes<T>));
     return {total_.data(), pitch_};
   }
 
  private:
   const Geometry& geometry_;
-  Index pitch_, plane_;
+  Tiling<T> tiling_;
+  Index pitch_;
   Stage<T> input_, gradient_;
-  Tiles inputs_, gradients_;
-  Local<T> sums_, total_;
-  EvenSteps channels_, input_tiles_, gradient_tiles_;
+  Tiles<T> inputs_, gradients_;
+  Planes<T> sums_;
+  Local<T> total_;
+  EvenRows channels_, sum_rows_;
 };
 
 }  // namespace pn::PN_ISA
