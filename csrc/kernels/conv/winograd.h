@@ -37,8 +37,8 @@ Appetite winograd_appetite(const Geometry& geometry) {
   const Tiling<T> tiling(geometry);
   const Index inputs = geometry.inputs, vectors = ceil_div(geometry.outputs, kLanes<T>),
               tile_area = tiling.rows * tiling.columns;
-  const double per_point = double(vectors) * ((vectors == 1 ? 0.65 : 0.54) * double(inputs) + 3.6) +
-                           3.2 * double(ceil_div(inputs, kLanes<T>));
+  const double per_point =
+      double(vectors) * ((vectors == 1 ? 0.75 : 0.54) * double(inputs) + 4.6) + 4 * double(ceil_div(inputs, kLanes<T>));
   const double tiles =
       double(tiling.tiles_in(tiling.in_whole_units({{0, 1}, {0, down.cells}, {0, across.cells}}).size()));
   const Index tile_bytes = tiling.points * Index{sizeof(T)},
