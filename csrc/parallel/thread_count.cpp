@@ -60,6 +60,14 @@ void set_thread_count(int count) {
   openmp_limit_when_chosen = openmp_limit();
 }
 
+int cpu_count() {
+#ifdef _OPENMP
+  return omp_get_num_procs();
+#else
+  return 1;
+#endif
+}
+
 bool has_openmp() {
 #ifdef _OPENMP
   return true;

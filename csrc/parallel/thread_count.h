@@ -12,6 +12,9 @@ void set_thread_count(int count);
 // The CPUs that a container's quota allows, or kMaxThreads if there is none.
 int cpu_quota();
 
+// The CPUs that the process may run on, even if OMP_PROC_BIND has since pinned this thread to one.
+int cpu_count();
+
 bool has_openmp();
 
 }  // namespace pn

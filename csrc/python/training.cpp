@@ -33,8 +33,9 @@ bool is_one_batch(py::handle input) {
 
 // None where predict has more to do.
 py::object predict_one_batch(py::handle step, py::handle input) {
-  if (step.is_none() || !is_one_batch(input)) return py::none();
-  const Step& model = step.cast<const Step&>();
+  py::detail::make_caster<Step> native;
+  if (!native.load(step, false) || !is_one_batch(input)) return py::none();
+  const Step& model = native;
   const Tensor x = Tensor::loose(borrow(input));
   Array output;
   {
@@ -180,6 +181,7 @@ void bind_training(py::module_& module) {
         exchange_own_generator(state ? std::optional<RandomState>({state->first, state->second}) : std::nullopt);
     return before ? State({before->seed, before->draws}) : State();
   });
+  module.def("cpu_count", cpu_count);
   module.def("cpu_quota", cpu_quota);
 }
 

@@ -95,19 +95,21 @@ class MpiRanks(Ranks):
     def fair_thread_count(self) -> int:
         """This rank's part of the cores that it shares with others on its host."""
         host = os.uname().nodename
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         neighbours = [theirs for name, theirs in self.gather((host, cores)) if name == host]
         rivals = sum(not cores.isdisjoint(theirs) for theirs in neighbours)
-        return max(1, min(_core.get_num_threads(), len(cores) // rivals, _core.cpu_quota() // len(neighbours)))
+        return max(1, min(_core.get_num_threads(), _core.cpu_count() // rivals, _core.cpu_quota() // len(neighbours)))
 
     @contextlib.contextmanager
     def sharing_cores(self) -> Iterator[None]:
         before, fair = _core.get_num_threads(), self.fair_thread_count()
-        _core.set_num_threads(fair)
+        if fair < before:
+            _core.set_num_threads(fair)
         try:
             yield
         finally:
-            _core.set_num_threads(before)
+            if fair < before:
+                _core.set_num_threads(before)
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:

@@ -45,7 +45,8 @@ def _description(model: Module) -> list[str]:
         f"{name}: {parameter.dtype} {tuple(parameter.shape)}" + ("" if parameter.requires_grad else ", frozen")
         for name, parameter in model.named_parameters()
     ]
-    return lines + [line.strip() for line in re.sub(r" at 0x\w+", "", repr(model)).splitlines()]
+    text = re.sub(r" at 0x\w+", "", repr(model))
+    return lines + [line.strip() for line in text.splitlines()]
 
 
 def reconcile(ranks: Ranks, model: Module, rows: int) -> None:

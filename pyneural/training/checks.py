@@ -31,6 +31,14 @@ def check_rows_come_first(caller: str, model: nn.Module) -> None:
             )
 
 
+def check_has_features(model: nn.Module, shape: tuple[int, ...]) -> None:
+    """A first Linear would take a batch cut from a vector for one sample, and a lazy one would be sized by it."""
+    if len(shape) == 1 and any(type(layer) is nn.Linear for layer in layers_in_order(model)[:1]):
+        raise ValueError(
+            f"fit: x has shape {shape}, but Linear needs (rows, features); for one feature, pass x[:, None]"
+        )
+
+
 def layers_in_order(model: nn.Module) -> list[nn.Module]:
     """With each plain Sequential opened up."""
     if type(model) is not nn.Sequential:
@@ -59,7 +67,7 @@ def checked_clip_norm(value: Any) -> float | None:
 
 
 def checked_callbacks(callbacks: Any) -> list[Any]:
-    members = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    members = list(callbacks) if isinstance(callbacks, Iterable) else [] if callbacks is None else [callbacks]
     for callback in members:
         if not callable(callback) or isinstance(callback, type):
             raise TypeError(f"fit: callbacks must be functions of (epoch, history), got {callback!r}")

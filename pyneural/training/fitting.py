@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +90,7 @@ def fit(
         if ranks.size > 1:
             options = {"epochs": epochs, "history": names, "patience": patience, "monitor": monitor, "resume": resume}
             options |= {"clip_norm": clip_norm, "optimizer": type(trainer.optimizer).__name__}
+            options |= {"shuffle": shuffle, "validation fraction": is_fraction(validation)}
             check_alike(ranks, "the call to fit", [f"{name}={value}" for name, value in options.items()])
 
         data = dataset_of(x, y, sample_weight)
@@ -101,10 +102,9 @@ def fit(
         path = run.open(None if checkpoint is None else Path(checkpoint), resume, ranks)
         if is_fraction(validation):
             if shuffle and run.split_key is None:
-                run.split_key = _core.next_random_key()
+                run.split_key = ranks.share(_core.next_random_key())  # a checkpoint keeps only one
             data, held_out = split(data, validation, run.split_key if shuffle else None, criterion)
 
-        stack.enter_context(_in_training_mode(model))
         trainer.prepare(data, held_out, batch_size, shuffle)
         remaining = range(run.epochs_done, 0 if run.has_stopped else epochs)
         bar = stack.enter_context(contextlib.closing(progress_for(progress, ranks, remaining, trainer.batch_count)))
@@ -127,16 +127,3 @@ def _run_epoch(run: Run, trainer: Trainer, epoch: int, progress: Progress, ranks
     answers += [callback(epoch, run.history) for callback in run.callbacks]
     # Only True counts: `lambda epoch, history: file.write(...)` returns a number.
     run.has_stopped = any(ranks.gather(any(answer is True or answer is np.True_ for answer in answers)))
-
-
-@contextlib.contextmanager
-def _in_training_mode(model: nn.Module) -> Iterator[None]:
-    """A model that is in training mode already is left alone, so that a part which was put in `eval()` stays so."""
-    evaluating = [] if model.training else [module for module in model.modules() if not module.training]
-    if evaluating:
-        model.train()
-    try:
-        yield
-    finally:
-        for module in evaluating:
-            module.training = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -32,12 +33,17 @@ _BUILT_IN = {
 }
 
 
-def metrics_of(metrics: MetricsLike) -> dict[str, Metric]:
+def metrics_of(metrics: MetricsLike | None) -> dict[str, Metric]:
+    if metrics is None:
+        return {}
     if isinstance(metrics, Mapping):
         named = list(metrics.items())
     else:
         members = [metrics] if isinstance(metrics, str) or not isinstance(metrics, Iterable) else metrics
-        named = [(_name_of(metric), metric) for metric in members]
+        named, counts = [], Counter[str]()
+        for metric in members:
+            counts[name := _name_of(metric)] += 1
+            named.append((name if counts[name] == 1 else f"{name}_{counts[name]}", metric))  # such as two lambdas
     result: dict[str, Metric] = {}
     for name, metric in named:
         if not isinstance(name, str) or name in result or name == "loss" or name.startswith("val_"):

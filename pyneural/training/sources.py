@@ -150,8 +150,8 @@ def _frame_source(name: str, frame: Any) -> Source:
     kinds = set(dtypes)
     if any(kind.kind not in _NUMERIC_KINDS for kind in kinds):
         place = next(place for place, kind in enumerate(dtypes) if kind.kind not in _NUMERIC_KINDS)
-        column = frame.columns[place] if frame.ndim == 2 else frame.name
-        raise TypeError(f"column {column!r} of {name} has dtype {dtypes[place]}; encode it as numbers first")
+        what = f"column {frame.columns[place]!r} of {name}" if frame.ndim == 2 else name
+        raise TypeError(f"{what} has dtype {dtypes[place]}; encode it as numbers first")
     dtype = np.result_type(bool, *(kind if isinstance(kind, np.dtype) else np.float64 for kind in kinds))
     if frame.size <= _SMALL:
         return _ArraySource(name, np.ascontiguousarray(frame.to_numpy(dtype)))

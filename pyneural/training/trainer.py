@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pyneural import _core, nn, optim
 from pyneural.distributed.ranks import Ranks
 from pyneural.distributed.replicas import copy_model, reconcile
-from pyneural.training.checks import ALL_ROWS, check_rows_come_first
+from pyneural.training.checks import ALL_ROWS, check_has_features, check_rows_come_first
 from pyneural.training.criterion import Criterion, reading_of
 from pyneural.training.data import Batching, Dataset, Table
 from pyneural.training.epoch import Epoch
@@ -26,6 +26,19 @@ def own_generator(seed: int) -> Iterator[None]:
         yield
     finally:
         _core.exchange_own_generator(before)
+
+
+@contextlib.contextmanager
+def _in_training_mode(model: nn.Module) -> Iterator[None]:
+    """A model that is in training mode already is left alone, so that a part which was put in `eval()` stays so."""
+    evaluating = [] if model.training else [module for module in model.modules() if not module.training]
+    if evaluating:
+        model.train()
+    try:
+        yield
+    finally:
+        for module in evaluating:
+            module.training = False
 
 
 class Trainer:
@@ -73,13 +86,14 @@ class Trainer:
         if all(self._ranks.gather(isinstance(data, Table) and data.has_no_weight())):
             raise ValueError("fit: sample_weight is 0 for every row")
 
-        has_batch_norm = any(hasattr(module, "running_mean") for module in self._model.modules())
+        if isinstance(data, Table) and len(data):
+            check_has_features(self._model, data.inputs[0].shape)
+
+        size = batch_size or ALL_ROWS
+        leaves_one_row = isinstance(data, Table) and len(data) % size == 1
+        joins = leaves_one_row and any(hasattr(module, "running_mean") for module in self._model.modules())
         self._batching = Batching(
-            self._model,
-            batch_size or ALL_ROWS,
-            shuffle=shuffle,
-            joins_last_row=has_batch_norm,
-            keeps_outputs=bool(self._metrics),
+            self._model, size, shuffle=shuffle, joins_last_row=joins, keeps_outputs=bool(self._metrics)
         )
         self.batch_count = data.batch_count(self._batching)
         if isinstance(data, Table) and (self.batch_count or 0) > 1:
@@ -93,12 +107,11 @@ class Trainer:
     def train(self, epoch: int, progress: Progress) -> dict[str, float]:
         ranks, tally = self._ranks, Tally(self._metrics, self._reading)
         steps = Epoch(self._criterion, self.optimizer, self._clip_norm, ranks, progress, tally)
-        if ranks.size == 1:
+        # Each rank's draws follow from rank 0's generator, so that is all that a checkpoint needs.
+        key = ranks.share(_core.next_random_key()) ^ ranks.rank if ranks.size > 1 else None
+        with _in_training_mode(self._model), contextlib.nullcontext() if key is None else own_generator(key):
             steps.run(self._data, self._batching, self._untrained, epoch)
-        else:
-            # Each rank's draws follow from rank 0's generator, so that is all that a checkpoint needs.
-            with own_generator(ranks.share(_core.next_random_key()) ^ ranks.rank):
-                steps.run(self._data, self._batching, self._untrained, epoch)
+        if ranks.size > 1:
             reconcile(ranks, self._model, tally.rows)
         return tally.scores(ranks, f"fit: in epoch {epoch}, x", self._criterion)
 
