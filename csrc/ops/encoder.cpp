@@ -60,7 +60,7 @@ bool is_inference(const Tensor& x, std::span<const EncoderLayer> layers, const A
 // Each thread takes a few sequences at a time through all the layers, while they are in its cache.
 Tensor run_by_sequences(const Tensor& x, std::span<const EncoderLayer> layers, const AttentionMasks& masks,
                         bool is_causal, SequenceSizes sizes, int threads) {
-  constexpr Index kRows = 256;  // enough to pay for reading the weights
+  constexpr Index kRows = 1024;  // enough to pay for packing the weights
   const int axis = layers[0].attention.batch_first ? 0 : 1;
   const Array result = Array::empty(x.shape(), x.dtype());
   parallel_parts(threads, [&](int part) {
