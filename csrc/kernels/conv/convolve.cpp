@@ -5,10 +5,11 @@
 namespace pn::PN_ISA {
 namespace {
 
+// Each thread takes a copy, which fetches it from the caller's cache all at once.
 template <class T>
 struct Plan {
-  const Convolve<T>& job;
-  const Geometry& geometry;
+  Convolve<T> job;
+  Geometry geometry;
   Slabs<T> slabs;
   Patches patches;
 };
@@ -26,7 +27,7 @@ Images<T> output_of(const Plan<T>& plan, const Box& patch, Index row_phase, Inde
 }
 
 template <class T, class Method>
-void run_tasks(const Plan<T>& plan, Range tasks) {
+void run_tasks(const Plan<T> plan, Range tasks) {
   const auto& [job, geometry, slabs, patches] = plan;
   Method method(job, geometry, patches.largest(slabs.widest()));
   Finisher<T> finisher(job, slabs.widest());
@@ -75,14 +76,16 @@ void run(Convolve<T> job) {
     best.unit_rows = round_up(best.unit_rows, 2), best.unit_columns = round_up(best.unit_columns, 2);
   }
   Plan<T> plan{job, geometry, {geometry, best.slab_width}, {geometry, cells, best}};
-  const int threads = threads_for(best.cycles * double(cells.pixels() * geometry.groups) / kCyclesPerNanosecond);
+  constexpr Nanoseconds kSettingUp = 1000;  // what each thread does for itself
+  const int threads =
+      threads_for(best.cycles * double(cells.pixels() * geometry.groups) / kCyclesPerNanosecond - kSettingUp);
   // Threads that share out the patches each pack all the weights. Those that share out the slabs each stage all the
   // input.
   if (geometry.outputs * geometry.taps() > 2 * cells.pixels()) cut_evenly(plan.slabs, plan.patches.count(), threads);
   cut_evenly(plan.patches, plan.slabs.count(), threads);
   const Index tasks = plan.slabs.count() * plan.patches.count();
   const int parts = static_cast<int>(std::min<Index>(threads, tasks));
-  parallel_parts(parts, [&](int part) { run_best(plan, share(tasks, part, parts)); });
+  parallel_parts(parts, [&plan, run_best, tasks, parts](int part) { run_best(plan, share(tasks, part, parts)); });
 }
 
 }  // namespace

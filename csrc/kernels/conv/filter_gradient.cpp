@@ -97,7 +97,7 @@ struct Choice {
   }
 
   // The product walks a cache line of the input and one of the gradient for each cell, and should find them in L1.
-  static constexpr Index kDirectArea = 256;
+  static constexpr Index kDirectArea = 192;
 
   Geometry geometry;
   Appetite appetite;

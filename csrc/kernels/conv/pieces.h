@@ -30,23 +30,28 @@ class Slabs {
   static constexpr Index kUnit = std::max<Index>(kCacheLine / sizeof(T), 2 * kLanes<T>);
 
   Slabs(const Geometry& geometry, Index widest)
-      : geometry_(geometry), cuts_(ceil_div(units(), std::max<Index>(widest / kUnit, 1))) {}
+      : is_depthwise_(geometry.is_depthwise),
+        groups_(geometry.groups),
+        inputs_(geometry.inputs),
+        outputs_(geometry.outputs),
+        cuts_(ceil_div(units(), std::max<Index>(widest / kUnit, 1))) {}
 
-  Index count() const { return geometry_.groups * cuts_; }
-  Index widest() const { return std::min(ceil_div(units(), cuts_) * kUnit, geometry_.outputs); }
+  Index count() const { return groups_ * cuts_; }
+  Index widest() const { return std::min(ceil_div(units(), cuts_) * kUnit, outputs_); }
   Slab operator[](Index index) const {
-    const Index group = index / cuts_, first = group * geometry_.outputs;
-    const Range own = share(geometry_.outputs, index % cuts_, cuts_, kUnit);
-    const Range inputs{group * geometry_.inputs, (group + 1) * geometry_.inputs};
-    return {group, geometry_.is_depthwise ? own : inputs, {first + own.begin, first + own.end}};
+    const Index group = index / cuts_, first = group * outputs_;
+    const Range own = share(outputs_, index % cuts_, cuts_, kUnit);
+    return {group,
+            is_depthwise_ ? own : Range{group * inputs_, (group + 1) * inputs_},
+            {first + own.begin, first + own.end}};
   }
   bool cut_finer() { return cuts_ < units() && ++cuts_; }
 
  private:
-  Index units() const { return ceil_div(geometry_.outputs, kUnit); }
+  Index units() const { return ceil_div(outputs_, kUnit); }
 
-  const Geometry& geometry_;
-  Index cuts_;
+  bool is_depthwise_;
+  Index groups_, inputs_, outputs_, cuts_;
 };
 
 // Boxes of about the appetite's area: several images, some rows of one, or part of a few rows.

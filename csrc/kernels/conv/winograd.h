@@ -45,7 +45,7 @@ Appetite winograd_appetite(const Geometry& geometry) {
               width = std::max<Index>(2 * kCacheShare / (inputs * tile_bytes), 64);
   const Index fitting = kCacheShare / ((inputs + std::min(geometry.outputs, width)) * tile_bytes);
   return {per_point * double(tiling.points) * tiles / double(down.cells * across.cells),
-          std::max<Index>(fitting, 24) * tile_area, width, tiling.rows * tiling.down, tiling.columns * tiling.across};
+          std::max<Index>(fitting, 36) * tile_area, width, tiling.rows * tiling.down, tiling.columns * tiling.across};
 }
 
 // Room for a matrix at each point. They are an odd number of cache lines apart, since a transform touches them all.
