@@ -8,7 +8,7 @@ namespace {
 
 template <class T>
 void run(const Dropout<T>& job) {
-  parallel_for(job.count, 0.02 * double(job.count) * sizeof(T), 64, [&](Index begin, Index end) {
+  parallel_for(job.count, 0.015 * double(job.count) * sizeof(T), 64, [&](Index begin, Index end) {
     const DropFactors<T> factors(job.drops);
     const bool drops = bool(job.drops);
     const Index first = job.first + begin;

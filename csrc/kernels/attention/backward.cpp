@@ -28,9 +28,8 @@ class Backward : ScoreBlock<T> {
         value_stride_(round_up(job.value_size, kLanes<T>)),
         by_column_((job.key_size + job.value_size) * kWidest),
         by_row_((key_stride_ + value_stride_) * kWidest),
-        sums_(this->blocks > 1 || key_stride_ + value_stride_ > job.key_size + job.value_size
-                  ? job.keys * (key_stride_ + value_stride_)
-                  : 0) {}
+        sums_apart_(this->blocks > 1 || key_stride_ + value_stride_ > job.key_size + job.value_size),
+        sums_(sums_apart_ ? job.keys * (key_stride_ + value_stride_) : 0) {}
 
   void differentiate(Index plane, Index own_share) {
     const Shape place = place_in(job.batch, plane);
@@ -38,14 +37,14 @@ class Backward : ScoreBlock<T> {
     dk.data += own_share * gradient_.dk_share;
     dv.data += own_share * gradient_.dv_share;
     // Sums that many blocks add to, or that are not whole vectors wide, are made apart.
-    dk_ = sums_.data() ? Matrix<T>{sums_.data(), key_stride_} : dk;
-    dv_ = sums_.data() ? Matrix<T>{sums_.data() + job.keys * key_stride_, value_stride_} : dv;
+    dk_ = sums_apart_ ? Matrix<T>{sums_.data(), key_stride_} : dk;
+    dv_ = sums_apart_ ? Matrix<T>{sums_.data() + job.keys * key_stride_, value_stride_} : dv;
     started_ = 0;
     const Index blocks = this->blocks;
     const Range turns = share(blocks, own_share, gradient_.shares);
     for (Index turn = turns.begin; turn < turns.end; ++turn) add_block(plane, from_both_ends(turn, blocks));
     clear_up_to(job.keys);
-    if (!sums_.data()) return;
+    if (!sums_apart_) return;
     pack<T>({dk_.data, key_stride_}, job.keys, job.key_size, dk.data, dk.row_stride);
     pack<T>({dv_.data, value_stride_}, job.keys, job.value_size, dv.data, dv.row_stride);
   }
@@ -169,7 +168,9 @@ class Backward : ScoreBlock<T> {
 
   const AttentionGradient<T>& gradient_;
   Index key_stride_, value_stride_, started_ = 0;
-  Scratch<T> by_column_, by_row_, sums_;
+  Local<T> by_column_, by_row_;
+  bool sums_apart_;
+  Local<T> sums_;
   Matrix<T> dk_, dv_;
   alignas(kCacheLine) T peaks_[kWidest], inverse_totals_[kWidest], means_[kWidest];
 };

@@ -103,7 +103,7 @@ class Forward : ScoreBlock<T> {
     clear_up_to(job.keys);
   }
 
-  Scratch<T> sums_;
+  Local<T> sums_;
   alignas(kCacheLine) T peaks_[kWidest], totals_[kWidest];
 };
 
@@ -145,7 +145,7 @@ void run(const Attention<T>& job) {
   if (job.queries <= kLanes<T> / 4 && !job.drops && !job.rows) {
     return parallel_for(planes * blocks, attention_cost(job) / 2, [&](Index begin, Index end) {
       const Index stride = round_up(job.keys, kLanes<T>);
-      const Scratch<T> scores(job.queries * stride);
+      const Local<T> scores(job.queries * stride);
       for (Index plane = begin; plane < end; ++plane) attend_by_rows(job, plane, scores.data(), stride);
     });
   }

@@ -5,11 +5,12 @@
 #include <bit>
 #include <span>
 
-#include "base/pool.h"
 #include "kernels/attention/attention.h"
 #include "kernels/attention/product.h"
 #include "kernels/drop_factors.h"
 #include "kernels/gemm/pack.h"
+#include "kernels/local.h"
+#include "simd/math.h"
 
 namespace pn::PN_ISA {
 
@@ -106,7 +107,9 @@ template <class T>
 class KeysAndValues {
  public:
   explicit KeysAndValues(const Attention<T>& job)
-      : job_(job), packed_(job.queries > 3 * kBlockQueries<T> ? job.keys * (job.key_size + job.value_size) : 0) {}
+      : job_(job),
+        packs_(job.queries > 3 * kBlockQueries<T>),
+        packed_(packs_ ? job.keys * (job.key_size + job.value_size) : 0) {}
 
   void move_to(const Shape& place) {
     k = gathered(job_.k[place], job_.key_size, 0);
@@ -117,13 +120,14 @@ class KeysAndValues {
 
  private:
   Matrix<const T> gathered(Matrix<const T> from, Index size, Index offset) const {
-    if (!packed_.data() || from.row_stride == size) return from;
+    if (!packs_ || from.row_stride == size) return from;
     pack(from, job_.keys, size, packed_.data() + offset, size);
     return {packed_.data() + offset, size};
   }
 
   const Attention<T>& job_;
-  Scratch<T> packed_;
+  bool packs_;
+  Local<T> packed_;
 };
 
 // One thread's working memory, and the steps that the forward and backward passes share.
@@ -182,7 +186,7 @@ class ScoreBlock {
   template <class Body>
   PN_INLINE void for_each_drop(Range keys, const Body& body) const {
     const DropFactors<T> factors(job.drops);
-    const Index per_key = round_up(job.queries, 2), columns = width;
+    const Index per_key = job.queries, columns = width;
     for (Index key = 0; key < keys.size(); ++key) {
       const Index first = (plane * job.keys + keys.begin + key) * per_key + queries.begin;
       for (Index i = 0; i < columns; i += kLanes<T>) body(key * columns + i, i, factors(first + i));
@@ -289,7 +293,7 @@ class ScoreBlock {
     }
   }
 
-  Scratch<T> memory_;
+  Local<T> memory_;
   Shape next_place_;
   bool is_masked_ = false;
 };
