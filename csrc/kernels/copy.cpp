@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "kernels/gemm/pack.h"
+#include "kernels/look_ahead.h"
 
 namespace pn::PN_ISA {
 namespace {
@@ -122,9 +123,13 @@ void gather(const GatherRows job, Range rows, Range columns) {
       copy_run(to + row * job.width, source(row), columns.size());
     }
   }
-  // A small batch can load while the step runs. Asking for a large one would stall the core as long as copying it does.
-  if (rows.size() * (bytes + kCacheLine) > 8192) return;
-  for (Index row = rows.begin; row < std::min(rows.end, job.following); ++row) prefetch(source(job.count + row), bytes);
+  // The next batch loads while the step runs. Asking for a large one at once would stall the core, so products do it.
+  const bool is_small = rows.size() * (bytes + kCacheLine) <= 8192;
+  const Index last = std::min(rows.end, job.following);
+  if (!is_small && last > rows.begin) look_ahead.restart(bytes + kCacheLine - 1);
+  for (Index row = rows.begin; row < last; ++row) {
+    is_small ? prefetch(source(job.count + row), bytes) : look_ahead.add(source(job.count + row));
+  }
 }
 
 void run(const GatherRows& job) {

@@ -50,12 +50,36 @@ struct Tanh : Dear<V> {
   V gradient(V g, V y) const { return g * fma(-y, y, this->of(1)); }
 };
 
+// In float32, the normal distribution function and GELU's slope are each ½ + x P(x²) / Q(x²): minimax fits, good to
+// 3e-7, at under half the cost of an exponential. Past `edge` both are 0 or 1.
 template <class V>
 struct Gelu : Dear<V> {
-  V value(V x) const { return x * Normal(x).below; }
+  using Fit = std::array<double, 6>;
+  static constexpr Fit kBelowP = {0.398942235,    0.0338529865,   0.00467728081,
+                                  0.000168829039, 6.35213094e-06, 2.27490726e-08};
+  static constexpr Fit kBelowQ = {1, 0.251522771, 0.0286460644, 0.00188446386, 7.36485305e-05, 1.19749638e-06};
+  static constexpr Fit kSlopeP = {0.797884532,    -0.0307431728, 0.0142091511,
+                                  2.41895919e-05, 3.5850463e-05, 1.90882889e-07};
+  static constexpr Fit kSlopeQ = {1, 0.294806025, 0.0410647905, 0.00352876885, 0.000193521508, 8.88740797e-06};
+
+  V fitted(V x, const Fit& p, const Fit& q, double edge) const {
+    const V square = x * x, inside = fma(x, polynomial(square, p) / polynomial(square, q), this->of(0.5));
+    return square > this->of(edge * edge) ? (x > 0 ? this->of(1) : V{}) : inside;
+  }
+  V value(V x) const {
+    if constexpr (kIsFloat32<V>) {
+      return x * fitted(x, kBelowP, kBelowQ, 5.5);
+    } else {
+      return x * Normal(x).below;
+    }
+  }
   V gradient(V g, V x) const {
-    const Normal normal(x);
-    return g * fma(x, normal.density, normal.below);
+    if constexpr (kIsFloat32<V>) {
+      return g * fitted(x, kSlopeP, kSlopeQ, 6);
+    } else {
+      const Normal normal(x);
+      return g * fma(x, normal.density, normal.below);
+    }
   }
 };
 

@@ -147,9 +147,12 @@ Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
   const auto passes = [](const Tensor& limited, const Tensor& value) {
     return Tensor(map(pointwise("is_same").value, {limited.array(), cast(value, limited.dtype()).array()}));
   };
+  const auto limit = [&](const Tensor& limited, const Tensor& value, const Tensor& bound) {
+    return mode.recorder ? limited : where(passes(limited, value), value, bound);
+  };
   Tensor result = x;
-  if (low) result = where(passes(maximum(result, low), result), result, low);
-  if (high) result = where(passes(minimum(result, high), result), result, high);
+  if (low) result = limit(maximum(result, low), result, low);
+  if (high) result = limit(minimum(result, high), result, high);
   return result;
 }
 

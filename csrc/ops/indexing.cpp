@@ -75,6 +75,11 @@ Tensor take_by(const char* name, Index axis, const Tensor& x, const Picks& picks
                 [picks](Backward& pass) { pass.give(0, scatter(pass.gradient(), picks)); });
 }
 
+// Each element's place in row-major order. Subscripted, it tells a Recorder where an assignment writes.
+Tensor places_of(const Tensor& x) {
+  return record({"places"}, reshaped(positions_along(0, 1, x.size()), x.shape()), {x}, [](Backward&) {});
+}
+
 // Assignment drops leading dimensions of size 1, and then broadcasts.
 Shape assignable(Shape values, const Shape& target) {
   const Shape given = values;
@@ -89,16 +94,21 @@ Shape assignable(Shape values, const Shape& target) {
 
 Tensor slice(const Tensor& x, int axis, Slice range) {
   const Index size = x.shape()[axis], step = range.step, is_backwards = step < 0;
-  const auto bound = [&](Index place) { return std::clamp(place < 0 ? place + size : place, -is_backwards, size - is_backwards); };
-  const Index start = bound(range.start), distance = is_backwards ? start - bound(range.stop) : bound(range.stop) - start;
+  const auto bound = [&](Index place) {
+    return std::clamp(place < 0 ? place + size : place, -is_backwards, size - is_backwards);
+  };
+  const Index start = bound(range.start),
+              distance = is_backwards ? start - bound(range.stop) : bound(range.stop) - start;
   const Index count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
-  return look_through({"slice", kMoves, {{"axis", Index{axis}}, {"start", range.start}, {"stop", range.stop}, {"step", step}}}, x,
-                      [=](const Array& array) { return array.sliced(axis, start, count, step); });
+  return look_through(
+      {"slice", kMoves, {{"axis", Index{axis}}, {"start", range.start}, {"stop", range.stop}, {"step", step}}}, x,
+      [=](const Array& array) { return array.sliced(axis, start, count, step); });
 }
 
 Tensor select(const Tensor& x, int axis, Index index) {
   const Index size = x.shape()[axis];
-  if (index < -size || index >= size) fail<IndexError>("index ", index, " is out of range for dim ", axis, " of size ", size);
+  if (index < -size || index >= size)
+    fail<IndexError>("index ", index, " is out of range for dim ", axis, " of size ", size);
   return look_through({"select", kMoves, {{"axis", Index{axis}}, {"index", index}}}, x,
                       [=](const Array& array) { return array.selected(axis, index < 0 ? index + size : index); });
 }
@@ -106,12 +116,14 @@ Tensor select(const Tensor& x, int axis, Index index) {
 Tensor pad(const Tensor& input, const std::vector<Index>& widths, double value) {
   Tensor x = as_float(input);
   if (widths.size() % 2 != 0 || std::ssize(widths) > 2 * x.rank()) {
-    fail("pad: expected a pair of widths for each of at most ", x.rank(), " dimensions, got ", widths.size(), " widths");
+    fail("pad: expected a pair of widths for each of at most ", x.rank(), " dimensions, got ", widths.size(),
+         " widths");
   }
   Shape before = Shape::filled(x.rank(), 0), after = before, shape = x.shape();
   for (int pair = 0, axis = x.rank() - 1; 2 * pair < std::ssize(widths); ++pair, --axis) {
     constexpr Index kWidest = Index{1} << 60;
-    const Index left = std::clamp(widths[2 * pair], -kWidest, kWidest), right = std::clamp(widths[2 * pair + 1], -kWidest, kWidest);
+    const Index left = std::clamp(widths[2 * pair], -kWidest, kWidest),
+                right = std::clamp(widths[2 * pair + 1], -kWidest, kWidest);
     if (std::min<Index>(left, 0) + std::min<Index>(right, 0) < -shape[axis]) {
       fail("pad: widths ", left, " and ", right, " crop more than dim ", axis, " of shape ", input.shape(), " holds");
     }
@@ -122,7 +134,8 @@ Tensor pad(const Tensor& input, const std::vector<Index>& widths, double value) 
   }
   return surround({"pad", kAnyOrder, {{"before", &before}, {"after", &after}, {"value", value}}}, x, shape, value,
                   [before, inner = x.shape()](Array array) {
-                    for (int axis = 0; axis < inner.rank(); ++axis) array = array.sliced(axis, before[axis], inner[axis]);
+                    for (int axis = 0; axis < inner.rank(); ++axis)
+                      array = array.sliced(axis, before[axis], inner[axis]);
                     return array;
                   });
 }
@@ -147,7 +160,8 @@ Tensor scatter(const Tensor& values, const Picks& picks) {
 Tensor gather(const Tensor& x, Index dim, const Tensor& index) {
   const int axis = checked_axis("gather", dim, x.rank());
   bool fits = index.rank() == x.rank();
-  for (int other = 0; fits && other < x.rank(); ++other) fits = other == axis || index.shape()[other] <= x.shape()[other];
+  for (int other = 0; fits && other < x.rank(); ++other)
+    fits = other == axis || index.shape()[other] <= x.shape()[other];
   if (!fits) fail("gather: an index of shape ", index.shape(), " does not fit shape ", x.shape(), " outside dim ", dim);
   const Picks picks = along_axis("gather", x.shape(), axis, as_ids("gather", "index", index.array()));
   return take_by("gather", axis, x, picks, {x, index});
@@ -179,7 +193,8 @@ Tensor with_subscript(const Tensor& x, const Subscripts& given_subscripts, const
   const Tensor values = cast(given, x.dtype());
   Array result = copy_of(x.array());
   write_subscript(result, subscripts, values.array());
-  return record({"assign", kAnyOrder | kKeepsState}, std::move(result), {x, values},
+  const Tensor places = mode.recorder ? subscript(places_of(x), given_subscripts) : Tensor();
+  return record({"assign", kAnyOrder | kKeepsState}, std::move(result), {x, values, places},
                 [subscripts, shape = values.shape()](Backward& pass) {
                   if (pass.wants(0)) pass.give(0, with_subscript(pass.gradient(), subscripts, Tensor::number(0)));
                   if (!pass.wants(1)) return;

@@ -6,6 +6,7 @@
 #include "ops/shape.h"
 #include "ops/softmax.h"
 #include "python/bind.h"
+#include "python/recorder.h"
 
 namespace pn {
 namespace {
@@ -93,22 +94,26 @@ void def_extreme(py::module_& module, const char* name, const char* place_name, 
     py::gil_scoped_release release;
     return find_extremes(reducer, x, dim, keepdim);
   };
+  const auto to_places = [place_name](const Tensor& x, const Shape& axes, const Array& places) {
+    return traced({place_name, 0, {{"axes", &axes}}}, x, to_numpy(places));
+  };
   def_op(
       module, name,
-      [find, type = py::handle(module.attr("Extremes"))](const Tensor& x, Index dim, bool keepdim) {
+      [find, to_places, type = py::handle(module.attr("Extremes"))](const Tensor& x, Index dim, bool keepdim) {
         const auto [values, places] = find(x, dim, keepdim);
-        return type(values, places);
+        return type(values, to_places(x, {dim}, places));
       },
       "input"_a, "dim"_a.noconvert(), "keepdim"_a = false);
   def_op(module, name, of_two, "input"_a, "other"_a, ReleaseGil());
   def_op(
       module, place_name,
-      [find](const Tensor& x, std::optional<Index> dim, bool keepdim) {
+      [find, to_places](const Tensor& x, std::optional<Index> dim, bool keepdim) {
         const Tensor values(x.array());
         const Array places =
             dim ? find(values, *dim, keepdim).places : find(reshape(values, {x.size()}), 0, false).places;
         const Shape ones = Shape::filled(x.rank(), 1);
-        return py::object(to_numpy(keepdim && !dim ? places.view(ones, ones) : places)[py::tuple()]);
+        return py::object(
+            to_places(x, dim ? Shape{*dim} : Shape(), keepdim && !dim ? places.view(ones, ones) : places)[py::tuple()]);
       },
       "input"_a, "dim"_a = py::none(), "keepdim"_a = false);
 }

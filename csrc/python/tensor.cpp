@@ -4,11 +4,12 @@
 #include "ops/operands.h"
 #include "ops/shape.h"
 #include "python/bind.h"
+#include "python/recorder.h"
 
 namespace pn {
 namespace {
 
-py::array values_of(const Tensor& tensor) { return to_numpy(tensor.array()); }
+py::array values_of(const Tensor& tensor) { return traced({"values"}, tensor, to_numpy(tensor.array())); }
 
 Array contiguous_copy(const Array& values, DType dtype) {
   Array copy = Array::empty(values.shape(), dtype);
@@ -33,7 +34,7 @@ Array empty_in_order(const Shape& shape, DType dtype, const Shape& order) {
 
 double item(const Tensor& tensor) {
   if (tensor.size() != 1) fail("only a tensor of one element converts to a number, not one of shape ", tensor.shape());
-  return tensor.array().item();
+  return mode.recorder ? values_of(tensor).attr("item")().cast<double>() : tensor.array().item();
 }
 
 // New values of the same shape keep the old layout, which the kernels were given for speed.

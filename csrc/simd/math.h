@@ -121,24 +121,22 @@ PN_INLINE V tanh(V x) {
   return (V)((Bits<V>)abs(decay / (decay + 2)) | sign_bit(x));
 }
 
-// The standard normal distribution at x, to an absolute error of about one rounding.
+// The standard normal distribution at x in float64, to an absolute error of about one rounding.
 template <class V>
 struct Normal {
   V density, below;
 
-  // The tail is exp(-x²/2) t P(t) with t = 1 / (1 + c|x|). P is a Chebyshev fit for |x| up to 6 in float32, 9 in
-  // float64.
+  // The tail is exp(-x²/2) t P(t) with t = 1 / (1 + c|x|). P is a Chebyshev fit for |x| up to 9.
   PN_INLINE explicit Normal(V x) {
-    static constexpr std::array<double, 7> kFit32 = {0.09824538428, 0.1172107493, 0.006979485497, 0.3142354457,
-                                                     -0.3008575004, 0.3597993497, -0.09561293747};
-    static constexpr std::array<double, 17> kFit64 = {
+    static_assert(!kIsFloat32<V>);
+    static constexpr std::array<double, 17> kFit = {
         0.07480050004957411,  0.07483305624408745,  0.07178475095712986, 0.06984375684520927, 0.044097186898120436,
         0.1069588379227424,   -0.1199829916815035,  0.36402672988324924, -0.5070177993695182, 0.6097077029390167,
         -0.4447935655057057,  0.1491485760542497,   0.0992064412481726,  -0.1622921586664879, 0.09240217215424211,
         -0.02562211720065769, 0.0028989212280792123};
     const V bell = exp(x * x * constant<V>(-0.5));
-    const V t = 1 / fma(abs(x), constant<V>(kIsFloat32<V> ? 0.25 : 0.1875), constant<V>(1));
-    const V tail = bell * t * (kIsFloat32<V> ? polynomial(t, kFit32) : polynomial(t, kFit64));
+    const V t = 1 / fma(abs(x), constant<V>(0.1875), constant<V>(1));
+    const V tail = bell * t * polynomial(t, kFit);
     density = bell * constant<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     below = x < 0 ? tail : 1 - tail;
   }
