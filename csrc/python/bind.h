@@ -71,6 +71,7 @@ void bind_images(py::module_& module);
 void bind_recurrent(py::module_& module);
 void bind_attention(py::module_& module);
 void bind_training(py::module_& module);
+void bind_solvers(py::module_& module);
 void bind_recorder(py::module_& module);
 void bind_capi(py::module_& module);
 

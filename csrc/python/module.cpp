@@ -52,8 +52,9 @@ PYBIND11_MODULE(_core, module) {
   py::register_local_exception_translator(translate);
   const char* isa = std::getenv("PYNEURAL_ISA");
   choose_isa(isa ? isa : "");
-  for (const auto bind : {bind_settings, bind_tensor, bind_in_place, bind_math, bind_shapes, bind_autograd, bind_layers,
-                          bind_images, bind_recurrent, bind_attention, bind_training, bind_recorder, bind_capi}) {
+  for (const auto bind :
+       {bind_settings, bind_tensor, bind_in_place, bind_math, bind_shapes, bind_autograd, bind_layers, bind_images,
+        bind_recurrent, bind_attention, bind_training, bind_solvers, bind_recorder, bind_capi}) {
     bind(module);
   }
 }

@@ -7,5 +7,6 @@ from pyneural._core.ops import *
 from pyneural._core.recorder import *
 from pyneural._core.recurrent import *
 from pyneural._core.settings import *
+from pyneural._core.solvers import *
 from pyneural._core.tensor import *
 from pyneural._core.training import *
