@@ -33,7 +33,7 @@ class BackwardSteps : RecurrentLayout<T> {
     if (job_.first_h.data) {
       this->run_steps({0, 1}, true, cut_, hidden_.panels, [this](int copy, Index, Range rows, Range panels) {
         for (Index panel = panels.begin; panel < panels.end; ++panel)
-          multiply_panel(to_earlier_h(copy, 0, rows, panel));
+          multiply_panel(to_earlier_h(copy, 0, rows, panel, panel + 1));
       });
     }
     if (wants_weights_) write_weight_gradients();
@@ -91,14 +91,13 @@ class BackwardSteps : RecurrentLayout<T> {
                       });
   }
 
-  PanelProduct<T> product(Index rows, Rows<T> sums, const Turned& weights, int copy, Index panel, Rows<T> to,
-                          Start start) const {
+  PanelProduct<T> product(Index rows, Rows<T> sums, const Turned& weights, int copy, Index panel, Index next, Rows<T> to, Start start) const {
     const int vectors = static_cast<int>(ceil_div(std::min(kPanelWidth, weights.rows - panel * kPanelWidth), kWidth));
-    return {rows, sums_width_, vectors, {sums.data, sums.stride}, panel_at(weights, copy, panel), to, start};
+    return {rows, sums_width_, vectors, {sums.data, sums.stride}, panel_at(weights, copy, panel), to, start, this->is_cached_ ? nullptr : panel_at(weights, copy, std::min(next, weights.panels - 1)).data};
   }
 
-  PanelProduct<T> to_earlier_h(int copy, Index step, Range rows, Index panel) const {
-    return product(rows.size(), sums_.at(rows.begin, step).from(0, hidden_sums_), hidden_, copy, panel,
+  PanelProduct<T> to_earlier_h(int copy, Index step, Range rows, Index panel, Index next) const {
+    return product(rows.size(), sums_.at(rows.begin, step).from(0, hidden_sums_), hidden_, copy, panel, next,
                    h_.from(rows.begin, panel * kPanelWidth), Start::from_c);
   }
 
@@ -110,7 +109,7 @@ class BackwardSteps : RecurrentLayout<T> {
           own = this->units_of(groups);
       const Rows<T> sums = sums_.at(rows.begin, step).from(0, own.begin * gates_);
       if (going_on.size() > 0) {
-        multiply_panel(to_earlier_h(copy, step + 1, going_on, panel), [&](Index row) {
+        multiply_panel(to_earlier_h(copy, step + 1, going_on, panel, Base::in_turn(step, panels, i + 1)), [&](Index row) {
           this->prefetch_cells(step, rows.begin + row, groups);
           prefetch(sums[row], own.size() * gates_);
           if (hidden_sums_) prefetch(sums[row] + hidden_sums_, own.size() * gates_);
@@ -143,7 +142,7 @@ class BackwardSteps : RecurrentLayout<T> {
           const Index column = panel * kPanelWidth, width = std::min(kPanelWidth, inputs - column);
           const auto target = [&](Index i) { return at(job_.x, line.row_of(i), line.step_of(i)) + column; };
           multiply_panel(
-              product(line.count, sums_.along(line), input_, part % cut_.copies, panel, result, Start::from_zero),
+              product(line.count, sums_.along(line), input_, part % cut_.copies, panel, panel + 1, result, Start::from_zero),
               [&](Index i) { prefetch(target(i), width); });
           for (Index i = 0; i < line.count; ++i) copy_values(target(i), result[i], width);
         }
@@ -170,26 +169,27 @@ class BackwardSteps : RecurrentLayout<T> {
 
   void add_stretch(Range steps, Index stretch, Range operands, Range panels) const {
     constexpr Index kTokens = kPanelDepth / 9 * 6;  // at a time: their operands pass through the L1 cache too
+    constexpr Index kOperands = Base::kCachedBytes / 3 / (kTokens * sizeof(T));  // at a time, which stay in the L2 cache
     const Tokens<T>& kept = this->saved_operands_;
     const Index split = hidden_sums_ ? std::clamp(this->input_side_.end, operands.begin, operands.end) : operands.begin;
     Run runs[kTokens];
     Index count = 0, held = 0;
     Line origin{};
     const auto add = [&](Index panel, Range side, Index column) {
-      if (side.size() == 0) return;
       multiply_panel<T>({side.size(),
                          held,
                          this->vectors_of(panel),
                          {kept.data + side.begin, 1, kept.along(origin).stride},
                          sums_.along(origin).from(0, column + panel * panel_width_),
                          partial_at(stretch * panels_ + panel).from(side.begin),
-                         Start::add_to_c,
-                         runs});
+                         Start::add_to_c, nullptr, runs});
     };
     const auto flush = [&] {
-      for (Index panel = panels.begin; panel < panels.end; ++panel) {
-        add(panel, {operands.begin, split}, 0);
-        add(panel, {split, operands.end}, hidden_sums_);
+      for (const auto& [side, column] : {std::pair{Range{operands.begin, split}, Index{0}}, {{split, operands.end}, hidden_sums_}}) {
+        for (Index block = 0, blocks = ceil_div(side.size(), kOperands); block < blocks; ++block) {
+          const Range own = share(side.size(), block, blocks, 6);
+          for (Index panel = panels.begin; panel < panels.end; ++panel) add(panel, {side.begin + own.begin, side.begin + own.end}, column);
+        }
       }
       count = held = 0;
     };

@@ -39,7 +39,7 @@ class ForwardSteps : RecurrentLayout<T> {
   const RecurrentForward<T>& job_;
   const typename Base::Cut cut_ = this->choose_cut(panels_);
   const bool packs_input_ = timetable.tokens() > kUnpackedTokens *cut_.rows,
-             packs_hidden_ = packs_input_ && timetable.batch > cut_.rows;
+             packs_hidden_ = packs_input_ && (timetable.batch > cut_.rows || cut_.columns > 1);
   const bool multiplies_ahead_ = !packs_hidden_ || cut_.columns > 1 || timetable.batch < least_rows() * cut_.rows;
   const Index span_ =
       multiplies_ahead_
@@ -54,8 +54,7 @@ class ForwardSteps : RecurrentLayout<T> {
 
   // That keep a thread busy while a panel arrives from where the weights lie: L1, L2 or further.
   Index least_rows() const {
-    const Index bytes = this->weight_bytes({0, depth_});
-    return bytes <= 24 << 10 ? 1 : bytes <= Base::kCachedBytes ? 4 : 24;
+    return this->weight_bytes({0, depth_}) <= 24 << 10 ? 1 : this->is_cached_ ? 4 : 24;
   }
 
   Rows<T> panel_at(int copy, Index panel) const {
@@ -87,7 +86,7 @@ class ForwardSteps : RecurrentLayout<T> {
     }
   }
 
-  PanelProduct<T> product(int copy, Line line, Range side, Index panel, Rows<T> sums, Start start) const {
+  PanelProduct<T> product(int copy, Line line, Range side, Index panel, Index next, Rows<T> sums, Start start) const {
     const Rows<T> operands = operands_.along(line);
     return {line.count,
             side.size(),
@@ -95,7 +94,7 @@ class ForwardSteps : RecurrentLayout<T> {
             {operands[0] + side.begin, operands.stride},
             panel_at(copy, panel).from(side.begin),
             sums,
-            start};
+start, this->is_cached_ ? nullptr : panel_at(copy, next)[side.begin]};
   }
 
   // The same sums from the weights as they lie, which are read in order.
@@ -140,7 +139,7 @@ class ForwardSteps : RecurrentLayout<T> {
         const Rows<T> sums = sums_.along(line);
         if (!packs_input_) return multiply_unpacked(line, input_side_, panels, sums, Start::from_zero);
         for (Index panel = panels.begin; panel < panels.end; ++panel) {
-          multiply_panel(product(part % cut_.copies, line, input_side_, panel, sums.from(0, panel * panel_width_),
+          multiply_panel(product(part % cut_.copies, line, input_side_, panel, std::min(panel + 1, panels.end - 1), sums.from(0, panel * panel_width_),
                                  Start::from_zero));
         }
       });
@@ -159,7 +158,7 @@ class ForwardSteps : RecurrentLayout<T> {
     const Start hidden_start = hidden_sums_ ? Start::from_zero : Start::from_c;
     const auto multiply = [&](Index i, Range side, Rows<T> sums, Start start) {
       const Index panel = Base::in_turn(step, panels, i);
-      multiply_panel(product(copy, line, side, panel, sums, start),
+      multiply_panel(product(copy, line, side, panel, Base::in_turn(step, panels, i + 1), sums, start),
                      [&](Index row) { this->prefetch_cells(step, rows.begin + row, groups_of({panel, panel + 1})); });
       for (Index row = rows.begin + i; row < rows.end; row += panels.size()) prefetch_around(step, row, panels);
     };
@@ -184,7 +183,7 @@ class ForwardSteps : RecurrentLayout<T> {
       stage(line);
       for (Index i = 0; i < panels.size(); ++i) {
         const Index panel = Base::in_turn(step, panels, i);
-        if (to_hidden) multiply_panel(product(copy, line, input_side_, panel, sums, Start::from_zero));
+        if (to_hidden) multiply_panel(product(copy, line, input_side_, panel, panel, sums, Start::from_zero));
         multiply(i, {to_hidden ? hidden.begin : 0, hidden.end}, sums.from(0, to_hidden), Start::from_zero);
         finish({panel, panel + 1}, sums, to_hidden);
       }

@@ -58,6 +58,7 @@ class RecurrentLayout : protected Recurrence<T> {
   const Index hidden_sums_ = cell == Cell::gru ? sums_width_ : 0;  // the column where the hidden side's go
   const Index sums_stride_ = Layer::stride_for(hidden_sums_ + sums_width_),
               saved_width_ = Layer::saved_per_unit() * kWidth;
+  const bool is_cached_ = weight_bytes({0, depth_}) <= kCachedBytes;
   const CellPasses<T> cell_passes_ = kCellPasses<T>[static_cast<int>(cell)];
 
   const Tokens<T> saved_operands_{saved, Layer::operands_width(), timetable.steps};
@@ -216,7 +217,8 @@ class RecurrentLayout : protected Recurrence<T> {
   }
 
   // Odd steps take the panels backwards, and so begin with those that are still in cache.
-  static Index in_turn(Index step, Range panels, Index i) { return step % 2 ? panels.end - 1 - i : panels.begin + i; }
+  static Index in_turn(Index step, Range panels, Index i) { i = std::min(i, panels.size() - 1);
+    return step % 2 ? panels.end - 1 - i : panels.begin + i; }
 
  private:
   // `longest` is a multiple of 6, as the cuts are, which suits most tiles.

@@ -26,12 +26,13 @@ struct PanelProduct {
   Matrix<const T> a;
   Rows<T> b, c;
   Start start;
+  const T* next_b = nullptr;  // the packed panel that comes next, to be fetched meanwhile
   // If not null, the sum is over these, whose counts add up to a `depth` of at most kPanelDepth.
   const Run* runs = nullptr;
 };
 
 template <class T, int kRows, int kVectors>
-void multiply_panel_tile(const PanelProduct<T>& job) {
+void multiply_panel_tile(const PanelProduct<T>& job, const char* fetch, Index fetch_step) {
   Tile<T, kRows, kVectors> tile;
   const Rows<T> c = job.c;
   if (job.start == Start::from_c) {
@@ -46,6 +47,8 @@ void multiply_panel_tile(const PanelProduct<T>& job) {
     left -= steps;
     do {
       tile.add_product([&](Index row) PN_LAMBDA_INLINE { return a[row * a_row]; }, b, AllLanes<T>{});
+      __builtin_prefetch(fetch, 0, 1);
+      fetch += fetch_step;
       a += a_step;
       b += b_step;
     } while (--steps);
@@ -54,7 +57,7 @@ void multiply_panel_tile(const PanelProduct<T>& job) {
 }
 
 template <class T>
-constexpr auto kPanelTiles = tile_table([]<int kRows, int kVectors>() -> void (*)(const PanelProduct<T>&) {
+constexpr auto kPanelTiles = tile_table([]<int kRows, int kVectors>() -> void (*)(const PanelProduct<T>&, const char*, Index) {
   if constexpr (kVectors <= kPanelVectors) return &multiply_panel_tile<T, kRows, kVectors>;
   return nullptr;
 });
@@ -69,17 +72,20 @@ PN_INLINE void multiply_panel(const PanelProduct<T>& job, const Hook& before_row
   while (!tile_fits(tallest, job.vectors)) --tallest;
   const EvenPieces strips(job.rows, tallest), stretches(job.depth, kPanelDepth);
   PanelProduct<T> tile = job;
+  // Each tile fetches its share of the next stretch. Too few tiles would only compete with their own reads.
+  const Index fetch_step = job.next_b && strips.count() > 2 ? ceil_div(job.b.stride * sizeof(T), strips.count()) : 0;
   for (Index stretch = 0, k = 0; stretch < stretches.count(); k += stretches[stretch++]) {
     const bool is_last = stretch + 1 == stretches.count();
     tile.depth = stretches[stretch];
     const Run whole{0, 0, tile.depth};
     tile.runs = job.runs ? job.runs : &whole;
     tile.b = job.b.from(k);
+    const char* fetch = reinterpret_cast<const char*>(!fetch_step ? tile.b[0] : is_last ? job.next_b : tile.b[tile.depth]);
     for (Index strip = 0, row = 0; strip < strips.count(); row += strips[strip++]) {
       for (Index i = 0; is_last && i < strips[strip]; ++i) before_row(row + i);
       tile.a = job.a.from(row, k);
       tile.c = job.c.from(row);
-      kPanelTiles<T>[strips[strip] - 1][job.vectors - 1](tile);
+      kPanelTiles<T>[strips[strip] - 1][job.vectors - 1](tile, fetch + strip * tile.depth * fetch_step, fetch_step);
     }
     if (tile.start == Start::from_zero) tile.start = Start::from_c;
   }
