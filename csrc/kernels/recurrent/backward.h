@@ -91,9 +91,17 @@ class BackwardSteps : RecurrentLayout<T> {
                       });
   }
 
-  PanelProduct<T> product(Index rows, Rows<T> sums, const Turned& weights, int copy, Index panel, Index next, Rows<T> to, Start start) const {
+  PanelProduct<T> product(Index rows, Rows<T> sums, const Turned& weights, int copy, Index panel, Index next,
+                          Rows<T> to, Start start) const {
     const int vectors = static_cast<int>(ceil_div(std::min(kPanelWidth, weights.rows - panel * kPanelWidth), kWidth));
-    return {rows, sums_width_, vectors, {sums.data, sums.stride}, panel_at(weights, copy, panel), to, start, this->is_cached_ ? nullptr : panel_at(weights, copy, std::min(next, weights.panels - 1)).data};
+    return {rows,
+            sums_width_,
+            vectors,
+            {sums.data, sums.stride},
+            panel_at(weights, copy, panel),
+            to,
+            start,
+            this->is_cached_ ? nullptr : panel_at(weights, copy, std::min(next, weights.panels - 1)).data};
   }
 
   PanelProduct<T> to_earlier_h(int copy, Index step, Range rows, Index panel, Index next) const {
@@ -109,12 +117,13 @@ class BackwardSteps : RecurrentLayout<T> {
           own = this->units_of(groups);
       const Rows<T> sums = sums_.at(rows.begin, step).from(0, own.begin * gates_);
       if (going_on.size() > 0) {
-        multiply_panel(to_earlier_h(copy, step + 1, going_on, panel, Base::in_turn(step, panels, i + 1)), [&](Index row) {
-          this->prefetch_cells(step, rows.begin + row, groups);
-          prefetch(sums[row], own.size() * gates_);
-          if (hidden_sums_) prefetch(sums[row] + hidden_sums_, own.size() * gates_);
-          if (job_.y.data) prefetch(at(job_.y, rows.begin + row, step) + own.begin, own.size());
-        });
+        multiply_panel(to_earlier_h(copy, step + 1, going_on, panel, Base::in_turn(step, panels, i + 1)),
+                       [&](Index row) {
+                         this->prefetch_cells(step, rows.begin + row, groups);
+                         prefetch(sums[row], own.size() * gates_);
+                         if (hidden_sums_) prefetch(sums[row] + hidden_sums_, own.size() * gates_);
+                         if (job_.y.data) prefetch(at(job_.y, rows.begin + row, step) + own.begin, own.size());
+                       });
       }
       for (Index row = rows.begin; job_.y.data && row < rows.end; ++row) {
         T* to = h_[row] + own.begin;
@@ -141,9 +150,9 @@ class BackwardSteps : RecurrentLayout<T> {
         for (Index panel = panels.begin; panel < panels.end; ++panel) {
           const Index column = panel * kPanelWidth, width = std::min(kPanelWidth, inputs - column);
           const auto target = [&](Index i) { return at(job_.x, line.row_of(i), line.step_of(i)) + column; };
-          multiply_panel(
-              product(line.count, sums_.along(line), input_, part % cut_.copies, panel, panel + 1, result, Start::from_zero),
-              [&](Index i) { prefetch(target(i), width); });
+          multiply_panel(product(line.count, sums_.along(line), input_, part % cut_.copies, panel, panel + 1, result,
+                                 Start::from_zero),
+                         [&](Index i) { prefetch(target(i), width); });
           for (Index i = 0; i < line.count; ++i) copy_values(target(i), result[i], width);
         }
       });
@@ -169,7 +178,8 @@ class BackwardSteps : RecurrentLayout<T> {
 
   void add_stretch(Range steps, Index stretch, Range operands, Range panels) const {
     constexpr Index kTokens = kPanelDepth / 9 * 6;  // at a time: their operands pass through the L1 cache too
-    constexpr Index kOperands = Base::kCachedBytes / 3 / (kTokens * sizeof(T));  // at a time, which stay in the L2 cache
+    constexpr Index kOperands =
+        Base::kCachedBytes / 3 / (kTokens * sizeof(T));  // at a time, which stay in the L2 cache
     const Tokens<T>& kept = this->saved_operands_;
     const Index split = hidden_sums_ ? std::clamp(this->input_side_.end, operands.begin, operands.end) : operands.begin;
     Run runs[kTokens];
@@ -182,13 +192,17 @@ class BackwardSteps : RecurrentLayout<T> {
                          {kept.data + side.begin, 1, kept.along(origin).stride},
                          sums_.along(origin).from(0, column + panel * panel_width_),
                          partial_at(stretch * panels_ + panel).from(side.begin),
-                         Start::add_to_c, nullptr, runs});
+                         Start::add_to_c,
+                         nullptr,
+                         runs});
     };
     const auto flush = [&] {
-      for (const auto& [side, column] : {std::pair{Range{operands.begin, split}, Index{0}}, {{split, operands.end}, hidden_sums_}}) {
+      for (const auto& [side, column] :
+           {std::pair{Range{operands.begin, split}, Index{0}}, {{split, operands.end}, hidden_sums_}}) {
         for (Index block = 0, blocks = ceil_div(side.size(), kOperands); block < blocks; ++block) {
           const Range own = share(side.size(), block, blocks, 6);
-          for (Index panel = panels.begin; panel < panels.end; ++panel) add(panel, {side.begin + own.begin, side.begin + own.end}, column);
+          for (Index panel = panels.begin; panel < panels.end; ++panel)
+            add(panel, {side.begin + own.begin, side.begin + own.end}, column);
         }
       }
       count = held = 0;

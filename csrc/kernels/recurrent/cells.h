@@ -77,7 +77,8 @@ struct Rows {
 
 // Going forward, a cell reads its gates' sums, updates the states in place, and fills `saved` if that is not null.
 // Going back, the states hold gradients: it writes those of the sums, and leaves in `h` what bypasses the product.
-// Only a GRU has `hidden_sums`: the others add both products together.
+// Each copies the block, so that it stays in registers. Only a GRU has `hidden_sums`: the others add both products
+// together.
 template <class T>
 struct CellBlock {
   Index rows;
@@ -85,8 +86,23 @@ struct CellBlock {
   Rows<T> earlier_h;  // going back
 };
 
+// The CPU's prefetcher follows a loop past its last row, into another thread's, and takes those lines from its core.
+// So the second half of the rows is run backwards.
+template <class T>
+PN_INLINE void run_inwards(void (*pass)(const CellBlock<T>&), CellBlock<T>& block) {
+  const Index count = block.rows, half = round_up(count, 8) / 2;
+  block.rows = half;
+  pass(block);
+  block.rows = count - half;
+  for (Rows<T>* rows : {&block.sums, &block.hidden_sums, &block.h, &block.c, &block.saved, &block.earlier_h}) {
+    *rows = {(*rows)[count - 1], -rows->stride};
+  }
+  pass(block);
+}
+
 template <class T, bool kIsRelu>
-void plain_forward(CellBlock<T> block) {
+void plain_forward(const CellBlock<T>& given) {
+  const CellBlock<T> block = given;
   const auto sum = [&](Index row) PN_LAMBDA_INLINE { return block.sums.get(row); };
   const auto take = [&](Index row, Vec<T> h) PN_LAMBDA_INLINE {
     block.h.set(row, h);
@@ -97,7 +113,8 @@ void plain_forward(CellBlock<T> block) {
 }
 
 template <class T, bool kIsRelu>
-void plain_backward(CellBlock<T> block) {
+void plain_backward(const CellBlock<T>& given) {
+  const CellBlock<T> block = given;
   using V = Vec<T>;
   for (Index row = 0; row < block.rows; ++row) {
     const V h = block.saved.get(row), dh = block.h.get(row);
@@ -108,7 +125,8 @@ void plain_backward(CellBlock<T> block) {
 
 // The forward passes are cut into loops with short chains of dependence, so that the CPU overlaps many rows.
 template <class T>
-void gru_forward(CellBlock<T> block) {
+void gru_forward(const CellBlock<T>& given) {
+  const CellBlock<T> block = given;
   using V = Vec<T>;
   for (Index row = 0; row < block.rows; ++row) {
     V gates[] = {block.sums.get(row, 0) + block.hidden_sums.get(row, 0),
@@ -130,7 +148,8 @@ void gru_forward(CellBlock<T> block) {
 }
 
 template <class T>
-void gru_backward(CellBlock<T> block) {
+void gru_backward(const CellBlock<T>& given) {
+  const CellBlock<T> block = given;
   using V = Vec<T>;
   for (Index row = 0; row < block.rows; ++row) {
     const V reset = block.saved.get(row, 0), update = block.saved.get(row, 1), fresh = block.saved.get(row, 2);
@@ -145,7 +164,8 @@ void gru_backward(CellBlock<T> block) {
 }
 
 template <class T>
-void lstm_forward(CellBlock<T> block) {
+void lstm_forward(const CellBlock<T>& given) {
+  const CellBlock<T> block = given;
   using V = Vec<T>;
   for (Index row = 0; row < block.rows; ++row) {
     V gates[] = {block.sums.get(row, 0), block.sums.get(row, 1), block.sums.get(row, 2), block.sums.get(row, 3)};
@@ -162,7 +182,8 @@ void lstm_forward(CellBlock<T> block) {
 }
 
 template <class T>
-void lstm_backward(CellBlock<T> block) {
+void lstm_backward(const CellBlock<T>& given) {
+  const CellBlock<T> block = given;
   using V = Vec<T>;
   const V one = constant<V>(1);
   const auto c = [&](Index row) PN_LAMBDA_INLINE {
@@ -183,8 +204,8 @@ void lstm_backward(CellBlock<T> block) {
 
 template <class T>
 struct CellPasses {
-  void (*forward)(CellBlock<T>);
-  void (*backward)(CellBlock<T>);
+  void (*forward)(const CellBlock<T>&);
+  void (*backward)(const CellBlock<T>&);
 };
 
 // In the order of Cell.

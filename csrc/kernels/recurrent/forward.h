@@ -53,9 +53,7 @@ class ForwardSteps : RecurrentLayout<T> {
   const Tokens<T>& operands_ = saved ? this->saved_operands_ : static_cast<const Tokens<T>&>(passing_operands_);
 
   // That keep a thread busy while a panel arrives from where the weights lie: L1, L2 or further.
-  Index least_rows() const {
-    return this->weight_bytes({0, depth_}) <= 24 << 10 ? 1 : this->is_cached_ ? 4 : 24;
-  }
+  Index least_rows() const { return this->weight_bytes({0, depth_}) <= 24 << 10 ? 1 : this->is_cached_ ? 4 : 24; }
 
   Rows<T> panel_at(int copy, Index panel) const {
     return {packed_.data() + (copy * panels_ + panel) * packed_depth_ * panel_width_, panel_width_};
@@ -94,36 +92,40 @@ class ForwardSteps : RecurrentLayout<T> {
             {operands[0] + side.begin, operands.stride},
             panel_at(copy, panel).from(side.begin),
             sums,
-start, this->is_cached_ ? nullptr : panel_at(copy, next)[side.begin]};
+            start,
+            this->is_cached_ ? nullptr : panel_at(copy, next)[side.begin]};
   }
 
   // The same sums from the weights as they lie, which are read in order.
   void multiply_unpacked(Line line, Range side, Range panels, Rows<T> sums, Start start) const {
     const Rows<T> operands = operands_.along(line);
     const Range own = units_of(groups_of(panels));
-    const Index gates = gates_;
-    const auto add = [&]<int kCount>(Index k) {
-      const T* from[kCount];
-      unroll<kCount>([&](auto i) PN_LAMBDA_INLINE { from[i] = this->weights_of(this->weights, k + i) + own.begin; });
-      const bool is_first = k == side.begin && start == Start::from_zero;
+    const Index gates = gates_, width = units, stride = gates * width;
+    for (Index row = 0; start == Start::from_zero && row < line.count; ++row) {
+      std::fill_n(sums[row] + own.begin * gates, round_up(own.size(), kWidth) * gates, T{});
+    }
+    const auto add = [=]<int kCount>(Index k, const T* weights) PN_LAMBDA_INLINE {
       for (Index row = 0; row < line.count; ++row) {
         Vec<T> factors[kCount];
         unroll<kCount>([&](auto i) PN_LAMBDA_INLINE { factors[i] = splat(operands[row][k + i]); });
         for (Index gate = 0; gate < gates; ++gate) {
           T* to = sums[row] + own.begin * gates + gate * kWidth;
-          const Index column = gate * units;
+          const T* from = weights + gate * width + own.begin;
           for_each_vector<T>(own.size(), [&](Index unit, auto lanes) PN_LAMBDA_INLINE {
-            Vec<T> sum = is_first ? Vec<T>{} : load(to + unit * gates);
+            Vec<T> sum = load(to + unit * gates);
             unroll<kCount>([&](auto i)
-                               PN_LAMBDA_INLINE { sum = fma(factors[i], lanes.load(from[i] + column + unit), sum); });
+                               PN_LAMBDA_INLINE { sum = fma(factors[i], lanes.load(from + i * stride + unit), sum); });
             store(to + unit * gates, sum);
           });
         }
       }
     };
-    Index k = side.begin;
-    for (; k + 8 <= side.end; k += 8) add.template operator()<8>(k);
-    for (; k < side.end; ++k) add.template operator()<1>(k);
+    for (Index k = side.begin; k < side.end;) {
+      const Index end = k < inputs ? inputs : k < h_column_ ? k + 1 : side.end;  // of the matrix or the bias
+      const T* weights = this->weights_of(this->weights, k);
+      for (; k + 4 <= end; k += 4, weights += 4 * stride) add.template operator()<4>(k, weights);
+      for (; k < end; ++k, weights += stride) add.template operator()<1>(k, weights);
+    }
   }
 
   void multiply_ahead(Range steps) const {
@@ -139,8 +141,8 @@ start, this->is_cached_ ? nullptr : panel_at(copy, next)[side.begin]};
         const Rows<T> sums = sums_.along(line);
         if (!packs_input_) return multiply_unpacked(line, input_side_, panels, sums, Start::from_zero);
         for (Index panel = panels.begin; panel < panels.end; ++panel) {
-          multiply_panel(product(part % cut_.copies, line, input_side_, panel, std::min(panel + 1, panels.end - 1), sums.from(0, panel * panel_width_),
-                                 Start::from_zero));
+          multiply_panel(product(part % cut_.copies, line, input_side_, panel, std::min(panel + 1, panels.end - 1),
+                                 sums.from(0, panel * panel_width_), Start::from_zero));
         }
       });
     });

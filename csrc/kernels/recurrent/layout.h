@@ -119,7 +119,7 @@ class RecurrentLayout : protected Recurrence<T> {
   }
 
   // Runs a pass of the cells. `sums` begin at the first of the rows and of the groups.
-  void run_cells(void (*pass)(CellBlock<T>), Index step, Range rows, Range groups, Rows<T> sums,
+  void run_cells(void (*pass)(const CellBlock<T>&), Index step, Range rows, Range groups, Rows<T> sums,
                  Index to_hidden) const {
     // A block runs along the rows or along the groups, whichever there are more of.
     const bool is_along_rows = rows.size() >= groups.size();
@@ -128,11 +128,15 @@ class RecurrentLayout : protected Recurrence<T> {
         const Rows<T> first = all.from(0, first_group * group_step);
         return is_along_rows ? first.from(0, i * group_step) : Rows<T>{first[i], group_step};
       };
-      pass({std::max(rows.size(), groups.size()), line(sums, 0, gates_ * kWidth),
-            line(sums.from(0, to_hidden), 0, gates_ * kWidth), line(h_.from(rows.begin), groups.begin, kWidth),
-            line(c_.from(rows.begin), groups.begin, kWidth),
-            saved ? line(saved_cells_.at(rows.begin, step), groups.begin, saved_width_) : Rows<T>{},
-            saved ? line(saved_operands_.at(rows.begin, step).from(0, h_column_), groups.begin, kWidth) : Rows<T>{}});
+      CellBlock<T> block{
+          std::max(rows.size(), groups.size()),
+          line(sums, 0, gates_ * kWidth),
+          line(sums.from(0, to_hidden), 0, gates_ * kWidth),
+          line(h_.from(rows.begin), groups.begin, kWidth),
+          line(c_.from(rows.begin), groups.begin, kWidth),
+          saved ? line(saved_cells_.at(rows.begin, step), groups.begin, saved_width_) : Rows<T>{},
+          saved ? line(saved_operands_.at(rows.begin, step).from(0, h_column_), groups.begin, kWidth) : Rows<T>{}};
+      is_along_rows&& block.rows >= 8 ? run_inwards(pass, block) : pass(block);
     }
   }
 
@@ -217,8 +221,10 @@ class RecurrentLayout : protected Recurrence<T> {
   }
 
   // Odd steps take the panels backwards, and so begin with those that are still in cache.
-  static Index in_turn(Index step, Range panels, Index i) { i = std::min(i, panels.size() - 1);
-    return step % 2 ? panels.end - 1 - i : panels.begin + i; }
+  static Index in_turn(Index step, Range panels, Index i) {
+    i = std::min(i, panels.size() - 1);
+    return step % 2 ? panels.end - 1 - i : panels.begin + i;
+  }
 
  private:
   // `longest` is a multiple of 6, as the cuts are, which suits most tiles.

@@ -57,10 +57,11 @@ void multiply_panel_tile(const PanelProduct<T>& job, const char* fetch, Index fe
 }
 
 template <class T>
-constexpr auto kPanelTiles = tile_table([]<int kRows, int kVectors>() -> void (*)(const PanelProduct<T>&, const char*, Index) {
-  if constexpr (kVectors <= kPanelVectors) return &multiply_panel_tile<T, kRows, kVectors>;
-  return nullptr;
-});
+constexpr auto kPanelTiles =
+    tile_table([]<int kRows, int kVectors>() -> void (*)(const PanelProduct<T>&, const char*, Index) {
+      if constexpr (kVectors <= kPanelVectors) return &multiply_panel_tile<T, kRows, kVectors>;
+      return nullptr;
+    });
 
 // A stretch of a panel that stays in the L1 cache while rows pass by.
 constexpr Index kPanelDepth = (24 << 10) / (kPanelVectors * kVectorBytes);
@@ -80,12 +81,17 @@ PN_INLINE void multiply_panel(const PanelProduct<T>& job, const Hook& before_row
     const Run whole{0, 0, tile.depth};
     tile.runs = job.runs ? job.runs : &whole;
     tile.b = job.b.from(k);
-    const char* fetch = reinterpret_cast<const char*>(!fetch_step ? tile.b[0] : is_last ? job.next_b : tile.b[tile.depth]);
-    for (Index strip = 0, row = 0; strip < strips.count(); row += strips[strip++]) {
-      for (Index i = 0; is_last && i < strips[strip]; ++i) before_row(row + i);
+    const char* fetch = reinterpret_cast<const char*>(!fetch_step ? tile.b[0]
+                                                      : is_last   ? job.next_b
+                                                                  : tile.b[tile.depth]);
+    for (Index strip = 0, top = 0, bottom = job.rows; strip < strips.count(); ++strip) {
+      const bool goes_down = job.start != Start::from_c || 2 * strip < strips.count();  // see run_inwards()
+      const Index row = goes_down ? std::exchange(top, top + strips[strip]) : bottom -= strips[strip];
+      for (Index i = 0; is_last && i < strips[strip]; ++i)
+        before_row(goes_down ? row + i : row + strips[strip] - 1 - i);
       tile.a = job.a.from(row, k);
       tile.c = job.c.from(row);
-      kPanelTiles<T>[strips[strip] - 1][job.vectors - 1](tile, fetch + strip * tile.depth * fetch_step, fetch_step);
+      kPanelTiles<T>[strips[strip] - 1][job.vectors - 1](tile, fetch + strip* tile.depth* fetch_step, fetch_step);
     }
     if (tile.start == Start::from_zero) tile.start = Start::from_c;
   }
@@ -112,7 +118,15 @@ PN_INLINE void prefetch(T* first, Index count) {
 
 template <class T>
 PN_INLINE void copy_values(T* to, const T* from, Index count) {
-  for_each_vector<T>(count, [&](Index i, auto lanes) PN_LAMBDA_INLINE { lanes.store(to + i, lanes.load(from + i)); });
+  // A masked store can take as long as twenty plain ones, so the last vector overlaps the one before.
+  if (count < kLanes<T>) {
+    unroll<kLanes<T> - 1>([&](auto i) PN_LAMBDA_INLINE {
+      if (i < count) to[i] = from[i];
+    });
+    return;
+  }
+  for (Index i = 0; i + kLanes<T> < count; i += kLanes<T>) store(to + i, load(from + i));
+  store(to + count - kLanes<T>, load(from + count - kLanes<T>));
 }
 
 }  // namespace pn::PN_ISA
