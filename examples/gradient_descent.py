@@ -55,7 +55,7 @@ def main(picture: str = "gradient_descent.png") -> dict[tuple[str, str], float]:
         left.set(title=f"Gradient descent on {title}", xlabel="w")
         for name, make_optimizer in OPTIMIZERS.items():
             path = np.array(descend(curve, make_optimizer))
-            right.semilogy(np.maximum(abs(path - minimum), 1e-12), label=name)
+            right.semilogy(np.maximum(abs(path - minimum), 1e-12), "--" if name == "Newton" else "-", label=name)
             ends[title, name] = path[-1]
             print(f"{name:>16} on {title} ends at {path[-1]:9.6f}")
         right.set(title=f"Distance from the minimum at {minimum}", xlabel="step", xlim=(-1, 60), ylim=(1e-7, 2))
