@@ -19,7 +19,11 @@ class Draw:
         return tuple(self.pick(*values) for _ in range(self.dims))
 
     def shape(self, least, batches=((), (1,), (3,))):
-        return (*self.pick(*batches), self.pick(1, 3, 8, 13, 70), *(size + self.pick(0, 1, 4, 9) for size in least))
+        return (
+            *self.pick(*batches),
+            self.pick(1, 3, 8, 13, 20, 29, 35, 70),
+            *(size + self.pick(0, 1, 4, 9) for size in least),
+        )
 
     def windows(self, dilation):
         kernel = self.per_axis(1, 2, 2, 3, 3, 5)

@@ -2,13 +2,42 @@
 
 #include <limits>
 
+#include "kernels/local.h"
 #include "parallel/team.h"
-#include "simd/vec.h"
 
 namespace pn::PN_ISA {
 namespace {
 
-// A pixel's last, partial vector. Masked stores are slow, so it spills into pixels that the thread has yet to write.
+// A thread's part of one row of the output.
+template <class T>
+struct Line {
+  Window<T> down;
+  Index row, from, to;  // where the window's first row starts, and the output's
+  Range columns;
+  Index end;  // of all the thread's output
+};
+
+template <class T, class Body>
+void for_each_line(const WindowedImages<T>& job, const Body& body) {
+  const Extent size = job.to.size, stride = job.from.stride;
+  if (size.pixels() * size.channels == 0) return;
+  const Index taps = job.down.of[size.rows / 2].count * job.across.of[size.columns / 2].count;
+  const Nanoseconds cost = double(size.pixels()) * (2 + double(ceil_div(size.channels, kLanes<T>) * (taps + 2)) * 0.5);
+  parallel_for(size.pixels(), cost, [&](Index begin, Index end) {
+    for (Index line = begin / size.columns; line * size.columns < end; ++line) {
+      const Index row = line % size.rows, first = line * size.columns;
+      const Window<T>& down = job.down.of[row];
+      body(Line<T>{down,
+                   row,
+                   line / size.rows * stride.images + down.first * stride.rows,
+                   first * size.channels,
+                   {std::max(begin - first, Index{0}), std::min(end - first, size.columns)},
+                   end * size.channels});
+    }
+  });
+}
+
+// A pixel of less than a vector. Masked stores are slow, so it spills into pixels that the thread has yet to write.
 template <class T>
 struct SpillingLanes {
   PN_INLINE Vec<T> load(const T* from) const { return lanes.load(from); }
@@ -18,67 +47,83 @@ struct SpillingLanes {
   bool has_room;
 };
 
-// Some vectors of one output pixel, and their window.
-template <class T>
+// Some vectors of one output pixel.
 struct Spot {
-  Window<T> down, across;
-  Index from, from_down, from_across;  // the window's first value, and the steps to the others
-  Index to, place;
+  Index column, channel, to;
 };
 
-// Calls body.operator()<vectors>(spot, lanes) to cover every output. Several vectors at once hide each other's latency.
+// Calls body.operator()<vectors>(spot, lanes) to cover a line. Several vectors at once hide each other's latency.
 template <class T, class Body>
-void for_each_spot(const WindowedImages<T>& job, const Body& body) {
-  const Extent size = job.to.size, stride = job.from.stride;
-  if (size.pixels() * size.channels == 0) return;
-  const Index taps = job.down.of[size.rows / 2].count * job.across.of[size.columns / 2].count;
-  const Nanoseconds cost = double(size.pixels()) * (2 + double(ceil_div(size.channels, kLanes<T>) * (taps + 2)) * 0.5);
-  parallel_for(size.pixels(), cost, [&](Index begin, Index end) {
-    const Index channels = size.channels, columns = size.columns;
-    const Window<T>* across = job.across.of;
-    Spot<T> spot{.from_down = stride.rows * job.down.dilation,
-                 .from_across = stride.columns * job.across.dilation,
-                 .to = begin * channels};
-    for (Index pixel = begin; pixel < end;) {
-      const Index line = pixel / columns, row = line % size.rows, stop = std::min(end, (line + 1) * columns);
-      spot.down = job.down.of[row];
-      const Index top = line / size.rows * stride.images + spot.down.first * stride.rows;
-      for (Index column = pixel - line * columns; pixel < stop; ++pixel, ++column) {
-        spot.across = across[column];
-        spot.from = top + spot.across.first * stride.columns;
-        spot.place = row * columns + column;
-        Index left = channels;
-        const auto advance = [&](Index count) PN_LAMBDA_INLINE { spot.from += count, spot.to += count, left -= count; };
-        for (; left >= 4 * kLanes<T>; advance(4 * kLanes<T>)) body.template operator()<4>(spot, AllLanes<T>{});
-        for (; left >= kLanes<T>; advance(kLanes<T>)) body.template operator()<1>(spot, AllLanes<T>{});
-        if (left == 0) continue;
-        body.template operator()<1>(spot, SpillingLanes<T>{FirstLanes<T>(left), spot.to + kLanes<T> <= end * channels});
-        advance(left);
+PN_INLINE void for_each_spot(const Line<T>& line, const Index channels, const Body body) {
+  const Index first = line.columns.begin, last = line.columns.end, start = line.to, end = line.end;
+  if (channels < kLanes<T>) {
+    const FirstLanes<T> lanes(channels);
+    for (Index column = first, to = start + first * channels; column < last; ++column, to += channels) {
+      body.template operator()<1>(Spot{column, 0, to}, SpillingLanes<T>{lanes, to + kLanes<T> <= end});
+    }
+    return;
+  }
+  const auto cover = [&]<int kVectors>() PN_LAMBDA_INLINE {
+    constexpr Index kWidth = kVectors * kLanes<T>;
+    for (Index column = first, to = start + first * channels; column < last; ++column, to += channels) {
+      for (Index next = 0; next < channels; next += kWidth) {
+        const Index channel = std::min(next, channels - kWidth);  // the last may overlap the one before
+        body.template operator()<kVectors>(Spot{column, channel, to + channel}, AllLanes<T>{});
       }
     }
-  });
+  };
+  const auto suits = [&](Index width) { return channels % width == 0 || channels > 3 * width; };
+  suits(4 * kLanes<T>)   ? cover.template operator()<4>()
+  : suits(2 * kLanes<T>) ? cover.template operator()<2>()
+                         : cover.template operator()<1>();
+}
+
+// Combines the window's rows, whole, so that each output has a single row left to read.
+template <class T>
+void sum_rows(const T* from, Index stride, const Window<T> window, Index weight_step, Index count, T* to) {
+  constexpr int kAtOnce = 4;
+  const auto sum = [&]<int kVectors>(Index at, auto lanes) PN_LAMBDA_INLINE {
+    Vec<T> sums[kVectors] = {};
+    for (Index i = 0; i < window.count; ++i) {
+      const Vec<T> weight = splat(window.weights[i * weight_step]);
+      unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE {
+        sums[v] = fma(weight, lanes.load(from + i * stride + at + v * kLanes<T>), sums[v]);
+      });
+    }
+    unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE { store(to + at + v * kLanes<T>, sums[v]); });
+  };
+  Index at = 0;
+  for (; at + kAtOnce * kLanes<T> <= count; at += kAtOnce * kLanes<T>)
+    sum.template operator()<kAtOnce>(at, AllLanes<T>{});
+  for_each_vector<T>(count - at,
+                     [&](Index i, auto lanes) PN_LAMBDA_INLINE { sum.template operator()<1>(at + i, lanes); });
 }
 
 template <class T>
 void run(const WeightedSums<T>& job) {
-  for_each_spot(
-      job, [from = job.from.data, to = job.to.data, down_step = job.down.weight_step,
-            across_step = job.across.weight_step]<int kVectors>(const Spot<T>& spot, auto lanes) PN_LAMBDA_INLINE {
-        Vec<T> sums[kVectors] = {};
-        for (Index i = 0; i < spot.down.count; ++i) {
-          Vec<T> of_row[kVectors] = {};
-          const T* pixel = from + spot.from + i * spot.from_down;
-          for (Index j = 0; j < spot.across.count; ++j, pixel += spot.from_across) {
-            const Vec<T> weight = splat(spot.across.weights[j * across_step]);
-            unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE {
-              of_row[v] = fma(weight, lanes.load(pixel + v * kLanes<T>), of_row[v]);
+  for_each_line(job, [&](const Line<T>& line) {
+    const Index channels = job.to.size.channels, count = job.from.size.columns * channels,
+                step = job.across.weight_step;
+    const bool is_ready = line.down.count == 1 && line.down.weights[0] == 1;
+    const Local<T> summed(is_ready ? 0 : count + kLanes<T>);
+    if (!is_ready)
+      sum_rows(job.from.data + line.from, job.from.stride.rows, line.down, job.down.weight_step, count, summed.data());
+    const T* row = is_ready ? job.from.data + line.from : summed.data();
+    for_each_spot(
+        line, channels,
+        [row, channels, step, windows = job.across.of, to = job.to.data]<int kVectors>(Spot spot, auto lanes)
+            PN_LAMBDA_INLINE {
+              const Window<T> across = windows[spot.column];
+              const T *pixel = row + across.first * channels + spot.channel, *weight = across.weights;
+              Vec<T> sums[kVectors] = {};
+              for (Index left = across.count; left > 0; --left, pixel += channels, weight += step) {
+                unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE {
+                  sums[v] = fma(splat(*weight), lanes.load(pixel + v * kLanes<T>), sums[v]);
+                });
+              }
+              unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE { lanes.store(to + spot.to + v * kLanes<T>, sums[v]); });
             });
-          }
-          const Vec<T> weight = splat(spot.down.weights[i * down_step]);
-          unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE { sums[v] = fma(weight, of_row[v], sums[v]); });
-        }
-        unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE { lanes.store(to + spot.to + v * kLanes<T>, sums[v]); });
-      });
+  });
 }
 
 // Places travel through memory as the bits of a T.
@@ -88,21 +133,23 @@ PN_INLINE Bits<Vec<T>> place_vector(Index place) {
 }
 
 template <class T, bool kKeepsPlaces>
-void find_maxima(const WindowMaxima<T>& job) {
-  for_each_spot(job, [from = job.from.data, to = job.to.data, places = reinterpret_cast<T*>(job.places),
-                      columns = job.from.size.columns, down = job.down.dilation,
-                      across = job.across.dilation]<int kVectors>(const Spot<T>& spot, auto lanes) PN_LAMBDA_INLINE {
-    const Index corner = spot.down.first * columns + spot.across.first;
+void find_maxima(const WindowMaxima<T>& job, const Line<T>& line) {
+  const Index channels = job.to.size.channels, rows = line.down.count, top = line.down.first * job.from.size.columns;
+  const Index down = job.down.dilation * job.from.size.columns, across = job.across.dilation;
+  const T* from = job.from.data + line.from;
+  T *to = job.to.data, *places = reinterpret_cast<T*>(job.places);
+  for_each_spot(line, channels, [=, windows = job.across.of]<int kVectors>(Spot spot, auto lanes) PN_LAMBDA_INLINE {
+    const Window<T> window = windows[spot.column];
     Vec<T> best[kVectors];
     Bits<Vec<T>> winner[kVectors];
     unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE {
       best[v] = splat(-std::numeric_limits<T>::infinity());
-      winner[v] = place_vector<T>(corner);
+      winner[v] = place_vector<T>(top + window.first);
     });
-    for (Index i = 0; i < spot.down.count; ++i) {
-      const T* pixel = from + spot.from + i * spot.from_down;
-      auto place = place_vector<T>(corner + i * down * columns);
-      for (Index j = 0; j < spot.across.count; ++j, pixel += spot.from_across, place += static_cast<Place<T>>(across)) {
+    for (Index i = 0, first = window.first; i < rows; ++i, first += down) {
+      const T* pixel = from + first * channels + spot.channel;
+      auto place = place_vector<T>(top + first);
+      for (Index j = 0; j < window.count; ++j, pixel += across * channels, place += static_cast<Place<T>>(across)) {
         unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE {
           const Vec<T> x = lanes.load(pixel + v * kLanes<T>);
           const auto wins = (x > best[v]) | (x != x);
@@ -120,26 +167,35 @@ void find_maxima(const WindowMaxima<T>& job) {
 
 template <class T>
 void run(const WindowMaxima<T>& job) {
-  job.places ? find_maxima<T, true>(job) : find_maxima<T, false>(job);
+  for_each_line(job, [&](const Line<T>& line) {
+    job.places ? find_maxima<T, true>(job, line) : find_maxima<T, false>(job, line);
+  });
 }
 
 template <class T>
 void run(const SumsByPlace<T>& job) {
-  for_each_spot(
-      job, [from = job.from.data, to = job.to.data, places = reinterpret_cast<const T*>(job.places)]<int kVectors>(
-               const Spot<T>& spot, auto lanes) PN_LAMBDA_INLINE {
-        const auto own = place_vector<T>(spot.place);
-        Vec<T> sums[kVectors] = {};
-        for (Index i = 0; i < spot.down.count; ++i) {
-          for (Index j = 0, at = spot.from + i * spot.from_down; j < spot.across.count; ++j, at += spot.from_across) {
-            unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE {
-              const Vec<T> value = lanes.load(from + at + v * kLanes<T>);
-              sums[v] += (Bits<Vec<T>>)lanes.load(places + at + v * kLanes<T>) == own ? value : Vec<T>{};
-            });
+  for_each_line(job, [&](const Line<T>& line) {
+    const Index channels = job.to.size.channels, rows = line.down.count, down = job.from.stride.rows,
+                top = line.row * job.to.size.columns;
+    const T *from = job.from.data + line.from, *places = reinterpret_cast<const T*>(job.places) + line.from;
+    for_each_spot(
+        line, channels,
+        [=, windows = job.across.of, to = job.to.data]<int kVectors>(Spot spot, auto lanes) PN_LAMBDA_INLINE {
+          const Window<T> window = windows[spot.column];
+          const auto own = place_vector<T>(top + spot.column);
+          Vec<T> sums[kVectors] = {};
+          for (Index i = 0; i < rows; ++i) {
+            for (Index j = 0, at = i * down + window.first * channels + spot.channel; j < window.count;
+                 ++j, at += channels) {
+              unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE {
+                const Vec<T> value = lanes.load(from + at + v * kLanes<T>);
+                sums[v] += (Bits<Vec<T>>)lanes.load(places + at + v * kLanes<T>) == own ? value : Vec<T>{};
+              });
+            }
           }
-        }
-        unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE { lanes.store(to + spot.to + v * kLanes<T>, sums[v]); });
-      });
+          unroll<kVectors>([&](auto v) PN_LAMBDA_INLINE { lanes.store(to + spot.to + v * kLanes<T>, sums[v]); });
+        });
+  });
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Each output pixel comes from a window of input pixels, channel by channel: pooling, resizing and their gradients.
-// Channels are contiguous, and the output is dense.
+// The input and the output are dense, with their channels last.
 #pragma once
 
 #include "kernels/images.h"
@@ -16,8 +16,8 @@ struct Window {
 
 template <class T>
 struct Windows {
-  const Window<T>* of;  // each output
-  Index dilation = 1;
+  const Window<T>* of;    // each output
+  Index dilation = 1;     // for maxima only
   Index weight_step = 1;  // 0 if a window's inputs share one weight
 };
 

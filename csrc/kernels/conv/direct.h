@@ -40,18 +40,20 @@ class Direct {
         starts_(geometry.taps()) {}
 
   void take_weights(const Slab& slab) {
-    const Index outputs = slab.outputs.size();
-    vectors_ = ceil_div(outputs, kLanes<T>);
-    const EvenPieces panels = geometry_.is_depthwise ? EvenPieces(vectors_, int(vectors_)) : panels_of(vectors_);
-    width_ = panels.largest() * kLanes<T>;
-    panel_stride_ = geometry_.is_depthwise ? 0 : geometry_.depth() * width_;
+    const Index outputs = slab.outputs.size(), vectors = ceil_div(outputs, kLanes<T>);
     const Filter<const T> filter = filter_of(job_.filter, geometry_, slab);
+    weights_ = filter, panel_stride_ = 0;
+    if (outputs >= kLanes<T> && !needs_packing()) return;
+    const EvenPieces panels = geometry_.is_depthwise ? EvenPieces(vectors, int(vectors)) : panels_of(vectors);
+    Extent size{geometry_.down.taps, geometry_.across.taps, geometry_.inputs};
+    const Extent stride = pixel_strides(size, panels.largest() * kLanes<T>);
+    weights_ = {packed_.data(), stride.images, stride.rows, stride.columns};
+    if (!geometry_.is_depthwise) panel_stride_ = size.images * stride.images;
     for (Index panel = 0, first = 0; panel < panels.count(); first += panels[panel++] * kLanes<T>) {
-      const Extent size{geometry_.down.taps, geometry_.across.taps, geometry_.inputs,
-                        std::min<Index>(panels[panel] * kLanes<T>, outputs - first)};
+      size.channels = std::min<Index>(panels[panel] * kLanes<T>, outputs - first);
       copy_images<T>(
           {filter.data + first * filter.output, size, {filter.row, filter.column, filter.input, filter.output}},
-          {packed_.data() + panel * panel_stride_, size, pixel_strides(size, width_)});
+          {packed_.data() + panel * panel_stride_, size, stride});
     }
   }
 
@@ -62,7 +64,8 @@ class Direct {
 
   void produce(Index row_phase, Index column_phase, const Finisher<T>& finisher, const Images<T>& to) {
     const Extent size = finisher.sums_for(to);
-    const bool is_in_place = finisher.works_in(to), is_in_tile = is_in_place && finisher.fits_in_tile();
+    const bool is_in_tile = finisher.fits_in_tile() && size.channels >= kLanes<T>,
+               is_in_place = is_in_tile || finisher.works_in(to);
     const Images<T> sums = is_in_place ? to : Images<T>{sums_.data(), size, pixel_strides(size, pitch_)};
     // Cells along a border leave out the taps that would read padding.
     const Taps all_down = geometry_.down.taps_of(row_phase), all_across = geometry_.across.taps_of(column_phase);
@@ -79,6 +82,13 @@ class Direct {
   }
 
  private:
+  // A few cells are quicker to sum from the weights as they lie, unless those would crowd into a few cache sets.
+  bool needs_packing() const {
+    const Index bytes = job_.filter.input * Index{sizeof(T)};
+    return job_.filter.output != 1 || geometry_.cells().pixels() > 256 ||
+           (bytes > 4 * kCacheLine && bytes % (4 * kCacheLine) == 0);
+  }
+
   void sum_cells(Range rows, Range columns, const Taps& down, const Taps& across, const Images<T>& sums,
                  const Epilogue<T>& epilogue) {
     const Extent &pixel = stage_.stride(), cell = geometry_.cell_strides(pixel),
@@ -88,22 +98,23 @@ class Direct {
       fill_offsets(places_.data(), size, listed_stride_ = sums.stride);
     }
     const Index row = rows.begin - patch_.rows.begin, column = columns.begin - patch_.columns.begin;
-    const Index tap = geometry_.inputs * width_, tap_row = geometry_.across.taps * tap;
-    const Terms terms =
-        terms_of({row * cell.rows + down.offset * pixel.rows + column * cell.columns + across.offset * pixel.columns,
-                  down.first * tap_row + across.first * tap},
-                 {down.count, {down.offset_step * pixel.rows, down.step * tap_row}},
-                 {across.count, {across.offset_step * pixel.columns, across.step * tap}},
-                 {geometry_.inputs, {pixel.channels, width_}}, starts_.data());
-    (geometry_.is_depthwise ? multiply_lanewise<T>
-                            : multiply<T>)({size.pixels(), vectors_, terms, input_, windows_.data(), packed_.data(),
-                                            sums.at(0, row, column), places_.data(), panel_stride_, epilogue});
+    const Offsets start{
+        row * cell.rows + down.offset * pixel.rows + column * cell.columns + across.offset * pixel.columns,
+        down.first * weights_.row + across.first * weights_.column};
+    const Terms terms = terms_of(start, {down.count, {down.offset_step * pixel.rows, down.step * weights_.row}},
+                                 {across.count, {across.offset_step * pixel.columns, across.step * weights_.column}},
+                                 {geometry_.inputs, {pixel.channels, weights_.input}}, starts_.data());
+    (geometry_.is_depthwise
+         ? multiply_lanewise<T>
+         : multiply<T>)({size.pixels(), sums.size.channels, terms, input_, windows_.data(), weights_.data,
+                         sums.at(0, row, column), places_.data(), panel_stride_, epilogue});
   }
 
   const Convolve<T>& job_;
   const Geometry& geometry_;
   bool clips_;  // which costs a product for each kind of border, and so needs enough work in a tap
-  Index pitch_, vectors_, width_, panel_stride_;
+  Index pitch_, panel_stride_;
+  Filter<const T> weights_;
   Stage<T> stage_;
   Local<T> packed_, sums_;
   Local<Index> windows_, places_;  // of the cells, in the input and in the sums
@@ -143,7 +154,7 @@ class DirectGradient {
           geometry_.is_depthwise ? inputs : Range{inputs.begin + first, inputs.begin + first + count};
       (geometry_.is_depthwise ? multiply_lanewise<T>
                               : multiply<T>)({geometry_.taps() * count,
-                                              ceil_div(size.channels, kLanes<T>),
+                                              round_up(size.channels, kLanes<T>),
                                               terms,
                                               input_.load(geometry_.read_by(patch, channels)).data,
                                               weights_.data(),

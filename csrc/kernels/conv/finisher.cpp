@@ -10,19 +10,22 @@ namespace {
 
 enum class Pooling { none, plain, marked };
 
-// Stores whole vectors. `to` and `marks` have the same strides, and may lie in the sums.
+// Stores whole vectors, of which the last may overlap the one before; a lone one runs on past the channels.
+// `to` and `marks` have the same strides. They may lie in the sums if nothing overlaps.
 template <class T, bool kIsAffine, Pooling kPooling>
 void finish(const Images<T> sums, const T* numbers, Index pitch, bool relu, const Images<T> to, T* marks) {
   using V = Vec<T>;
   constexpr Index kSide = kPooling == Pooling::none ? 1 : 2;
   const V floor = splat(relu ? T{} : -std::numeric_limits<T>::infinity());
-  const Index down = sums.stride.rows, across = sums.stride.columns;
+  const Index down = sums.stride.rows, across = sums.stride.columns,
+              last = std::max<Index>(to.size.channels - kLanes<T>, 0);
   for (Index image = 0; image < to.size.images; ++image) {
     for (Index row = 0; row < to.size.rows; ++row) {
       const T* from = sums.at(image, row * kSide);
       T* pixel = to.at(image, row);
       for (Index column = 0; column < to.size.columns; ++column, from += kSide * across, pixel += to.stride.columns) {
-        for (Index c = 0; c < to.size.channels; c += kLanes<T>) {
+        for (Index next = 0; next < to.size.channels; next += kLanes<T>) {
+          const Index c = std::min(next, last);
           const auto value = [&](Index at) PN_LAMBDA_INLINE {
             const V x = load(from + at + c) + load(numbers + c);
             if constexpr (!kIsAffine) return x;
@@ -75,9 +78,9 @@ void Finisher<T>::operator()(T* data, const Extent& stride, const Images<T>& to)
   };
   const auto run = steps.affine.scale ? choose.template operator()<true>() : choose.template operator()<false>();
   T* marks = steps.marks ? steps.marks + (to.data - job_.output.data) : nullptr;
-  if (to.size.channels % kLanes<T> == 0) return run(sums, numbers_.data(), pitch_, steps.relu, to, marks);
+  if (to.size.channels >= kLanes<T>) return run(sums, numbers_.data(), pitch_, steps.relu, to, marks);
 
-  // Ragged channels are finished in place, with a window's mark in its second pixel, and then copied.
+  // Fewer channels are finished in place, with a window's mark in its second pixel, and then copied.
   const Index side = steps.pools ? 2 : 1;
   const Images<T> results{data, to.size, {stride.images, side * stride.rows, side * stride.columns, 1}};
   run(sums, numbers_.data(), pitch_, steps.relu, results, data + stride.columns);

@@ -61,11 +61,11 @@ class Planar {
 
   void produce(Index row_phase, Index column_phase, const Finisher<T>& finisher, const Images<T>& to) {
     const Terms terms = terms_for(geometry_.down.taps_of(row_phase), geometry_.across.taps_of(column_phase));
-    const Index vectors = ceil_div((size_.rows - 1) * columns_ + size_.columns, kLanes<T>);
+    const Index pixels = round_up((size_.rows - 1) * columns_ + size_.columns, kLanes<T>);
     for (Index image = 0; image < size_.images; ++image) {
-      multiply<T>({channels_, vectors, terms, weights_, outputs_.data(), input_ + image * image_stride(),
+      multiply<T>({channels_, pixels, terms, weights_, outputs_.data(), input_ + image * image_stride(),
                    planar_sums_.data(), sum_rows_.data()});
-      interleave(planar_sums_.data(), vectors * kLanes<T>, sums_.data());
+      interleave(planar_sums_.data(), pixels, sums_.data());
       finisher(sums_.data(), {0, columns_ * pitch_, pitch_, 1},
                to.part({{image, image + 1}, {0, to.size.rows}, {0, to.size.columns}, {0, channels_}}));
     }

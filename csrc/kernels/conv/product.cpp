@@ -5,38 +5,55 @@
 namespace pn::PN_ISA {
 namespace {
 
-// Strips of kRows rows in one panel. The pointers are the panel's.
+template <class T>
+struct Panel {
+  const T *a, *b, *bias;
+  T* c;
+  Index back;  // how far the last vector is moved towards the first
+};
+
+template <class T>
+struct MovedBack {
+  PN_INLINE Vec<T> load(const T* from) const { return PN_ISA::load(from + offset); }
+  Index offset;
+};
+
+// Strips of kRows rows in one panel.
 template <class T, int kRows, int kVectors, bool kIsLanewise>
-void multiply_strips(const Product<T>& job, Range strips, const T* a, const T* b, T* c, const T* bias) {
+void multiply_strips(const Product<T>& job, Range strips, const Panel<T>& panel) {
+  const MovedBack<T> last{kVectors > 1 && !kIsLanewise ? -panel.back : 0};
+  const auto column = [&](int vector)
+                          PN_LAMBDA_INLINE { return vector * kLanes<T> + (vector + 1 == kVectors ? last.offset : 0); };
   for (Index row = strips.begin; row < strips.end; row += kRows) {
     const T* rows[kRows];
     unroll<kRows>([&](auto i) PN_LAMBDA_INLINE {
-      rows[i] = a + job.a_rows[row + i];
+      rows[i] = panel.a + job.a_rows[row + i];
       asm("" : "+r"(rows[i]));  // or the compiler keeps the offsets, and adds `a` to each at every step
     });
     Tile<T, kRows, kVectors> tile;
     const Offsets step = job.terms.run.step;
     for (const Offsets *start = job.terms.starts, *end = start + job.terms.start_count; start != end; ++start) {
       Index at = start->a, left = job.terms.run.count;
-      const T* factors = b + start->b;
+      const T* factors = panel.b + start->b;
       do {
         asm("" : "+r"(at));  // one index for all the rows
         if constexpr (kIsLanewise) {
           tile.each([&](auto i, auto j) PN_LAMBDA_INLINE {
-            tile.sums[i][j] = fma(load(rows[i] + at + j * kLanes<T>), load(factors + j * kLanes<T>), tile.sums[i][j]);
+            tile.sums[i][j] = fma(load(rows[i] + at + column(j)), load(factors + column(j)), tile.sums[i][j]);
           });
         } else {
-          tile.add_product([&](Index i) PN_LAMBDA_INLINE { return rows[i][at]; }, factors, AllLanes<T>{});
+          tile.add_product([&](Index i) PN_LAMBDA_INLINE { return rows[i][at]; }, factors, last);
         }
         at += step.a, factors += step.b;
       } while (--left);
     }
     const Index* c_rows = job.c_rows + row;
+    T* c = panel.c;
     const auto each = [&](const auto& body) PN_LAMBDA_INLINE {
-      tile.each([&](auto i, auto j) PN_LAMBDA_INLINE { body(tile.sums[i][j], c + c_rows[i] + j * kLanes<T>, j); });
+      tile.each([&](auto i, auto j) PN_LAMBDA_INLINE { body(tile.sums[i][j], c + c_rows[i] + column(j), j); });
     };
     if (job.epilogue.accumulate) each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { sum += load(to); });
-    if (bias) each([&](Vec<T>& sum, T*, int j) PN_LAMBDA_INLINE { sum += load(bias + j * kLanes<T>); });
+    if (panel.bias) each([&](Vec<T>& sum, T*, int j) PN_LAMBDA_INLINE { sum += load(panel.bias + column(j)); });
     if (job.epilogue.relu) each([&](Vec<T>& sum, T*, int) PN_LAMBDA_INLINE { sum = at_least(sum, Vec<T>{}); });
     each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { store(to, sum); });
   }
@@ -71,13 +88,14 @@ void multiply_panels(const Product<T>& job, const EvenPieces& panels) {
     for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kLanes<T>) {
       const int vectors = panels[panel];
       const auto [height, tall_rows] = vectors == panels.largest() ? of_wide : of_narrow;
-      const T* a = job.a + repeat * job.a_next + (kIsLanewise ? column : 0);
-      const T* b = job.b + repeat * job.b_next + (job.panel_stride ? panel * job.panel_stride : column);
-      T* c = job.c + repeat * job.c_next + column;
-      const T* bias = job.epilogue.bias ? job.epilogue.bias + column : nullptr;
-      kStrips<T, kIsLanewise>[height - 1][vectors - 1](job, {0, tall_rows}, a, b, c, bias);
-      if (tall_rows < job.rows)
-        kStrips<T, kIsLanewise>[height - 2][vectors - 1](job, {tall_rows, job.rows}, a, b, c, bias);
+      const Index back = std::max<Index>(column + vectors * kLanes<T> - std::max<Index>(job.columns, kLanes<T>), 0);
+
+      const Panel<T> own{job.a + repeat * job.a_next + (kIsLanewise ? column : 0),
+                         job.b + repeat * job.b_next + (job.panel_stride ? panel * job.panel_stride : column),
+                         job.epilogue.bias ? job.epilogue.bias + column : nullptr, job.c + repeat * job.c_next + column,
+                         back};
+      kStrips<T, kIsLanewise>[height - 1][vectors - 1](job, {0, tall_rows}, own);
+      if (tall_rows < job.rows) kStrips<T, kIsLanewise>[height - 2][vectors - 1](job, {tall_rows, job.rows}, own);
     }
   }
 }
@@ -86,13 +104,21 @@ void multiply_panels(const Product<T>& job, const EvenPieces& panels) {
 
 template <class T>
 void multiply(const Product<T>& job) {
+  const Index vectors = ceil_div(job.columns, kLanes<T>);
   const bool is_flat = job.rows <= kFewRows && !job.panel_stride;
-  multiply_panels<T, false>(job, is_flat ? EvenPieces(job.vectors, most_vectors(job.rows)) : panels_of(job.vectors));
+  multiply_panels<T, false>(job, is_flat ? EvenPieces(vectors, most_vectors(job.rows)) : panels_of(vectors));
 }
 
 template <class T>
 void multiply_lanewise(const Product<T>& job) {
-  multiply_panels<T, true>(job, EvenPieces(job.vectors, kTileVectors));
+  const Index whole = std::max<Index>(job.columns / kLanes<T>, 1), last = job.columns - kLanes<T>;
+  multiply_panels<T, true>(job, EvenPieces(whole, kTileVectors));
+  if (whole * kLanes<T> >= job.columns) return;
+  // Here an overlapping vector is a product of its own: a second index would cost an addition at every load.
+  Product<T> rest = job;
+  rest.a += last, rest.b += last, rest.c += last;
+  if (rest.epilogue.bias) rest.epilogue.bias += last;
+  multiply_panels<T, true>(rest, EvenPieces(1, 1));
 }
 
 template void multiply(const Product<float>&);

@@ -46,24 +46,26 @@ inline Terms terms_of(Offsets start, Loop outer, Loop middle, Loop run, Offsets*
 }
 
 // c[c_rows[i] + j] = the sum over the terms, in order, of a[a_rows[i] + term.a] * b[term.b + j], in whole vectors.
+// If the columns do not fill the last one, it overlaps the one before; a lone vector runs on past them.
 template <class T>
 struct Product {
-  Index rows, vectors;
+  Index rows, columns;
   Terms terms;
   const T* a;
   const Index* a_rows;
   const T* b;
   T* c;
   const Index* c_rows;
-  Index panel_stride = 0;     // not 0 if b is packed: from one of panels_of(vectors) to the next
-  Epilogue<T> epilogue = {};  // with no gate
+  Index panel_stride = 0;                                 // not 0 if b is packed: from one of panels_of() to the next
+  Epilogue<T> epilogue = {};                              // with no gate
   Index repeats = 1, a_next = 0, b_next = 0, c_next = 0;  // further products of the same shape
 };
 
 template <class T>
 void multiply(const Product<T>& product);
 
-// The same with a[... + j] for a[...], so that no lane meets another: depthwise convolution. b is not packed.
+// The same with a[... + j] for a[...], so that no lane meets another: depthwise convolution. b is not packed,
+// and a product that accumulates must have whole vectors.
 template <class T>
 void multiply_lanewise(const Product<T>& product);
 

@@ -164,7 +164,7 @@ class Winograd {
   void produce(Index /*row_phase*/, Index /*column_phase*/, const Finisher<T>& finisher, const Images<T>& to) {
     size_.channels = to.size.channels;
     multiply<T>({tiling_.tiles_in(size_),
-                 ceil_div(size_.channels, kLanes<T>),
+                 round_up(size_.channels, kLanes<T>),
                  terms_of({geometry_.inputs, {1, width_}}),
                  inputs_.data(),
                  input_rows_.data(),
@@ -223,7 +223,7 @@ class WinogradGradient {
     const Images<const T> gradient = gradient_.load(whole);
     gradients_.take(tiling_.from_sums_gradient, gradient, size);
     multiply<T>({geometry_.inputs,
-                 ceil_div(size.channels, kLanes<T>),
+                 round_up(size.channels, kLanes<T>),
                  terms_of({tiling_.tiles_in(size), {inputs_.pitch, gradients_.pitch}}),
                  inputs_.data(),
                  channels_.data(),
