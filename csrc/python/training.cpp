@@ -31,22 +31,34 @@ bool is_one_batch(py::handle input) {
   return array.shape(0) <= inference_batch_size({array.shape(), array.shape() + array.ndim()}, holds_ids);
 }
 
-// None where predict has more to do.
-py::object predict_one_batch(py::handle step, py::handle input) {
-  py::detail::make_caster<Step> native;
-  if (!native.load(step, false) || !is_one_batch(input)) return py::none();
-  const Step& model = native;
-  const Tensor x = Tensor::loose(borrow(input));
-  Array output;
-  {
-    const py::gil_scoped_release release;
-    const Scoped evaluating(mode, kEvaluating);
-    const FlushDenormals flush;
-    output = model.run(is_float(x.dtype()) && !model.weight() ? Tensor::loose(converted(x.array(), DType::float32)) : x)
-                 .array();
-    output = contiguous(is_float(output.dtype()) ? output : converted(output, DType::float32));
+Array run_evaluating(const Step& model, const Tensor& x) {
+  const py::gil_scoped_release release;
+  const Scoped evaluating(mode, kEvaluating);
+  const FlushDenormals flush;
+  const bool needs_dtype = is_float(x.dtype()) && !model.weight();
+  const Array output = model.run(needs_dtype ? Tensor::loose(converted(x.array(), DType::float32)) : x).array();
+  return contiguous(is_float(output.dtype()) ? output : converted(output, DType::float32));
+}
+
+// predict's short way, or None where it has more to do. The two functions serve a model that has no native `step`.
+py::object predict_one_batch(py::handle model, py::handle step, py::handle input, py::handle dtype_of,
+                             py::handle own_arrays) {
+  if (!is_one_batch(input)) return py::none();
+  const Array x = borrow(input);
+  if (py::detail::make_caster<Step> native; native.load(step, false))
+    return to_numpy(run_evaluating(native, Tensor::loose(x)));
+
+  auto argument = py::reinterpret_borrow<py::object>(input);
+  if (py::reinterpret_borrow<py::array>(input).dtype().kind() == 'f') {
+    argument = to_python(Tensor(copy_of(x, load_dtype(dtype_of(model)))));
   }
-  return to_numpy(output);
+  const Scoped evaluating(mode, kEvaluating);
+  const py::object output = model(argument);
+  const Tensor* tensor = tensor_in(output);
+  if (!tensor) return own_arrays(output);
+  const Array copy = Array::empty(tensor->shape(), tensor->dtype());  // the model may keep what it returned
+  copy_into(copy, tensor->array());
+  return to_numpy(copy);
 }
 
 // Without a float dtype, as int64.
@@ -169,7 +181,6 @@ void bind_loop(py::module_& module) {
 void bind_training(py::module_& module) {
   bind_batches(module);
   bind_loop(module);
-  module.def("is_one_batch", is_one_batch);
   module.def("predict_one_batch", predict_one_batch);
   py::class_<Evaluating>(module, "Evaluating", py::module_local())
       .def(py::init())

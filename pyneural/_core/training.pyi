@@ -78,8 +78,14 @@ def batch_loss(
 def gather_columns(
     columns: Sequence[NDArray[Any]], rows: NDArray[np.int64], float_dtype: np.dtype[Any] | None, /
 ) -> NDArray[Any]: ...
-def is_one_batch(x: object, /) -> bool: ...
-def predict_one_batch(model: Step | None, x: object, /) -> NDArray[Any] | None: ...
+def predict_one_batch(
+    model: Any,
+    step: Step | None,
+    x: object,
+    dtype_of: Callable[[Any], np.dtype[Any]],
+    own_arrays: Callable[[Any], Any],
+    /,
+) -> Any: ...
 def sparse_linear_step(
     offsets: ArrayLike, columns: ArrayLike, values: ArrayLike, width: int, weight: Tensor, bias: Tensor | None, /
 ) -> Step: ...

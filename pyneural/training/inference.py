@@ -13,7 +13,7 @@ from pyneural.training.checks import check_model, check_rows_come_first, checked
 from pyneural.training.criterion import Criterion, LossLike, reading_of
 from pyneural.training.data import Batching, Dataset, Table, dataset_of, dtype_of
 from pyneural.training.metrics import MetricsLike, Tally, metrics_of
-from pyneural.training.outputs import JoinedOutputs, as_arrays, element_count, is_by_rows, joined
+from pyneural.training.outputs import JoinedOutputs, element_count, is_by_rows, joined, own_arrays
 
 # How many values of outputs may be held, so that a loss function can be called on the whole set at once.
 _MOST_HELD = 1 << 24
@@ -25,19 +25,16 @@ def predict(model: Module, x: Any, *, batch_size: int | None = None) -> Any:
     It runs in evaluation mode, for this thread only, and a batch at a time so that memory stays bounded.
     """
     if batch_size is None and isinstance(model, Module):
-        output = _core.predict_one_batch(model._native(), x)
+        output = _core.predict_one_batch(model, model._native(), x, dtype_of, own_arrays)
         if output is not None:
             return output
-        if _core.is_one_batch(x):
-            with _core.Evaluating():
-                return as_arrays(model(_core.copy_of(x, dtype_of(model)) if x.dtype.kind == "f" else x), copy=True)
     check_model("predict", model)
     table, batching = Table(x), Batching(model, checked_batch_size("predict", batch_size))
     with _core.Evaluating():
         if table.batch_count(batching) > 1:
             return _predict_in_batches(model, table, batching)
         chunk = table.whole(batching)
-        return as_arrays(chunk.output(chunk.all_rows), copy=True)
+        return own_arrays(chunk.output(chunk.all_rows))
 
 
 def _predict_in_batches(model: Module, table: Table, batching: Batching) -> Any:

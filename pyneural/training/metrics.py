@@ -10,7 +10,7 @@ from pyneural.distributed.ranks import Ranks
 from pyneural.training import scores
 from pyneural.training.criterion import Criterion
 from pyneural.training.data import Chunk
-from pyneural.training.outputs import as_arrays, joined
+from pyneural.training.outputs import as_arrays, joined, own_arrays
 from pyneural.training.scores import Reading
 
 MetricLike = str | Callable[[Any, Any], float]
@@ -70,7 +70,7 @@ def _custom(name: str, function: Callable[[Any, Any], float]) -> Metric:
     by_name = True if name.endswith("score") else False if name.endswith(("error", "loss")) else None
     higher_is_better = getattr(function, "higher_is_better", by_name)
     # An iterable may refill its arrays for the next batch, so they are copied.
-    return Metric(lambda y, output, _: as_arrays((y, output), copy=True), score, higher_is_better, takes_tuples=True)
+    return Metric(lambda y, output, _: own_arrays((y, output)), score, higher_is_better, takes_tuples=True)
 
 
 class Tally:

@@ -30,13 +30,17 @@ def members_of(structure: Any) -> list[Any]:
     return members
 
 
-def as_arrays(output: Any, *, copy: bool = False) -> Any:
+def as_arrays(output: Any) -> Any:
     if isinstance(output, Tensor | np.ndarray):
-        array = output.detach().numpy() if isinstance(output, Tensor) else output
-        return array.copy() if copy else array
+        return output.detach().numpy() if isinstance(output, Tensor) else output
     if not isinstance(output, tuple | list | dict):
         raise TypeError(f"a model must return a Tensor, an array or a tuple of them, got {type(output).__name__}")
-    return map_members(functools.partial(as_arrays, copy=copy), output)
+    return map_members(as_arrays, output)
+
+
+def own_arrays(output: Any) -> Any:
+    """Copies, which share nothing with the model or its input."""
+    return map_members(np.ndarray.copy, as_arrays(output))
 
 
 def element_count(output: Any) -> int:
