@@ -257,8 +257,9 @@ def test_the_input_size_comes_from_the_first_batch_or_a_state():
     ],
     ids=repr,
 )
-def test_a_layer_survives_pickling(layer):
-    for twin in (pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer)):
+def test_a_layer_survives_saving_and_pickling(layer, tmp_path):
+    pn.save(layer, tmp_path / "layer")
+    for twin in (pn.load(tmp_path / "layer").eval(), pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer)):
         assert repr(twin) == repr(layer)
         np.testing.assert_array_equal(twin(normal(6, 3))[0], layer(normal(6, 3))[0])
 

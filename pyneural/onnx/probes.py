@@ -17,6 +17,7 @@ Place: TypeAlias = tuple[int, int]  # an input, and one of its axes
 Sizes: TypeAlias = Mapping[Place, int]
 
 _PASSES = 5  # two settle how one size follows from another, and the rest check it
+_FARTHEST, _MOST_BYTES = 1100, 64 << 20
 
 
 @dataclass
@@ -80,25 +81,48 @@ class Probes:
                 min(orders, key=lambda own: max((abs(np.corrcoef(own, other)[0, 1]) for other in columns), default=0))
             )
         lowest = [self._lowest_value(index) for index in range(len(self.arrays))]
-        recordings = []
-        for index in range(_PASSES):
-            sizes = {
-                place: column[index]
-                for dimension, column in zip(free, columns, strict=True)
-                for place in dimension.places
-            }
-            arrays = self._resized(sizes)
-            if index > 0:
-                arrays = [self._varied(array, low) for array, low in zip(arrays, lowest, strict=True)]
-            try:
-                recordings.append(Recording(self.model, self._arguments(arrays)))
-            except ExportError:
-                raise
-            except Exception as error:
+        recordings = [
+            self._record(_by_place(free, [column[index] for column in columns]), lowest if index else [])
+            for index in range(_PASSES)
+        ]
+        least = [min(dimension.sizes) for dimension in free]
+        for index, dimension in enumerate(free):
+            if not dimension.is_optional:
+                recordings += self._far_out(_by_place(free, least), dimension, recordings[0], columns[index][0], lowest)
+            single = _by_place(free, least) | dict.fromkeys(dimension.places, 1)
+            if (
+                dimension.name == "batch"
+                and self._runs_on(single)
+                and _arithmetic(self._record(single, [])) != _arithmetic(recordings[0])
+            ):
                 raise ExportError(
-                    f"recording the model on shapes {[x.shape for x in arrays]} failed: {error}"
-                ) from error
+                    "the model's Python runs other ops on one row than on more, and the graph would freeze one way; "
+                    "it cannot loop or branch on a size"
+                )
         return recordings
+
+    def _far_out(
+        self, sizes: Sizes, dimension: Dimension, known: Recording, known_size: int, lowest: list[int | None]
+    ) -> list[Recording]:
+        """One more pass, as far along a dimension as the model and memory allow, to find limits in its Python."""
+        held = sum(known.arrays[place].nbytes for place in known.from_input)
+        size = min(_FARTHEST, _MOST_BYTES * known_size // held)
+        while size > max(dimension.sizes):
+            far = {**sizes, **dict.fromkeys(dimension.places, size)}
+            if self._runs_on(far):
+                return [self._record(far, lowest)]
+            size //= 2
+        return []
+
+    def _record(self, sizes: Sizes, lowest: list[int | None]) -> Recording:
+        """With no `lowest` values, it keeps the example's."""
+        arrays = [self._varied(*pair) for pair in itertools.zip_longest(self._resized(sizes), lowest)]
+        try:
+            return Recording(self.model, self._arguments(arrays))
+        except ExportError:
+            raise
+        except Exception as error:
+            raise ExportError(f"recording the model on shapes {[x.shape for x in arrays]} failed: {error}") from error
 
     def _size(self, place: Place) -> int:
         return int(self.arrays[place[0]].shape[place[1]])
@@ -190,3 +214,15 @@ class Probes:
 
     def _runs_on(self, sizes: Sizes) -> bool:
         return self._runs(self._resized(sizes))
+
+
+def _by_place(free: list[Dimension], sizes: list[int]) -> dict[Place, int]:
+    return {place: size for dimension, size in zip(free, sizes, strict=True) for place in dimension.places}
+
+
+def _arithmetic(recording: Recording) -> list[str]:
+    """Its ops on the input, but for those that a size of 1 can make needless."""
+    calls = (call for call in recording.calls if recording.from_input.intersection(call.inputs))
+    return [
+        call.name for call in calls if call.name not in ("alias", "clone", "reshape", "squeeze", "unsqueeze", "values")
+    ]

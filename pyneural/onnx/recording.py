@@ -132,7 +132,7 @@ class Traced(np.ndarray[Any, np.dtype[Any]]):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if options.get("out") or options.get("where", True) is not True:
-            raise ExportError(f"numpy.{ufunc.__name__} changes an array in place; write `x = x + y` for `x += y`")
+            raise ExportError(f"numpy.{ufunc.__name__} works in place here, as in `+=` or mean(); use tensor ops")
         result = getattr(ufunc, method)(*map(_plain, inputs), **options)
         if method == "__call__":
             return self._record(f"numpy.{ufunc.__name__}", inputs, result)
