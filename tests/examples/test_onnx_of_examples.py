@@ -82,3 +82,13 @@ def test_gpt2_exports():
 
     rng = np.random.default_rng(0)
     assert_exports(GPT2(100, 32, 24, 4, 2), *(rng.integers(100, size=size) for size in [(2, 5), (7, 9), (1, 32)]))
+
+
+@pytest.mark.slow
+def test_resnet18_exports(monkeypatch):
+    from examples import resnet18
+
+    monkeypatch.setattr(resnet18, "published_weights", lambda: None)
+    monkeypatch.setattr(pn, "load", lambda _, into: into)
+    rng = np.random.default_rng(0)
+    assert_exports(resnet18.resnet18(), *(rng.random(size, np.float32) for size in [(1, 3, 64, 64), (3, 3, 97, 130)]))
