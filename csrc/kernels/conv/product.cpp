@@ -18,44 +18,53 @@ struct MovedBack {
   Index offset;
 };
 
-// Strips of kRows rows in one panel.
+// One tile. `shift` moves it along the columns, which only a lanewise product does.
 template <class T, int kRows, int kVectors, bool kIsLanewise>
-void multiply_strips(const Product<T>& job, Range strips, const Panel<T>& panel) {
+PN_INLINE void sum_tile(const Product<T>& job, const Panel<T>& panel, const T* const (&rows)[kRows],
+                        const Index* c_rows, Index shift) {
   const MovedBack<T> last{kVectors > 1 && !kIsLanewise ? -panel.back : 0};
   const auto column = [&](int vector)
                           PN_LAMBDA_INLINE { return vector * kLanes<T> + (vector + 1 == kVectors ? last.offset : 0); };
+  Tile<T, kRows, kVectors> tile;
+  const Offsets step = job.terms.run.step;
+  for (const Offsets *start = job.terms.starts, *end = start + job.terms.start_count; start != end; ++start) {
+    Index at = start->a + shift, left = job.terms.run.count;
+    const T* factors = panel.b + start->b + shift;
+    do {
+      asm("" : "+r"(at));  // one index for all the rows
+      if constexpr (kIsLanewise) {
+        tile.each([&](auto i, auto j) PN_LAMBDA_INLINE {
+          tile.sums[i][j] = fma(load(rows[i] + at + column(j)), load(factors + column(j)), tile.sums[i][j]);
+        });
+      } else {
+        tile.add_product([&](Index i) PN_LAMBDA_INLINE { return rows[i][at]; }, factors, last);
+      }
+      at += step.a, factors += step.b;
+    } while (--left);
+  }
+  T* c = panel.c + shift;
+  const auto each = [&](const auto& body) PN_LAMBDA_INLINE {
+    tile.each([&](auto i, auto j) PN_LAMBDA_INLINE { body(tile.sums[i][j], c + c_rows[i] + column(j), j); });
+  };
+  if (job.epilogue.accumulate) each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { sum += load(to); });
+  if (panel.bias) each([&](Vec<T>& sum, T*, int j) PN_LAMBDA_INLINE { sum += load(panel.bias + shift + column(j)); });
+  if (job.epilogue.relu) each([&](Vec<T>& sum, T*, int) PN_LAMBDA_INLINE { sum = at_least(sum, Vec<T>{}); });
+  each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { store(to, sum); });
+}
+
+// Strips of kRows rows in one panel. A lanewise product is bound by memory, so its strips run across all the columns.
+template <class T, int kRows, int kVectors, bool kIsLanewise>
+void multiply_strips(const Product<T>& job, Range strips, const Panel<T>& panel) {
   for (Index row = strips.begin; row < strips.end; row += kRows) {
     const T* rows[kRows];
     unroll<kRows>([&](auto i) PN_LAMBDA_INLINE {
       rows[i] = panel.a + job.a_rows[row + i];
       asm("" : "+r"(rows[i]));  // or the compiler keeps the offsets, and adds `a` to each at every step
     });
-    Tile<T, kRows, kVectors> tile;
-    const Offsets step = job.terms.run.step;
-    for (const Offsets *start = job.terms.starts, *end = start + job.terms.start_count; start != end; ++start) {
-      Index at = start->a, left = job.terms.run.count;
-      const T* factors = panel.b + start->b;
-      do {
-        asm("" : "+r"(at));  // one index for all the rows
-        if constexpr (kIsLanewise) {
-          tile.each([&](auto i, auto j) PN_LAMBDA_INLINE {
-            tile.sums[i][j] = fma(load(rows[i] + at + column(j)), load(factors + column(j)), tile.sums[i][j]);
-          });
-        } else {
-          tile.add_product([&](Index i) PN_LAMBDA_INLINE { return rows[i][at]; }, factors, last);
-        }
-        at += step.a, factors += step.b;
-      } while (--left);
-    }
-    const Index* c_rows = job.c_rows + row;
-    T* c = panel.c;
-    const auto each = [&](const auto& body) PN_LAMBDA_INLINE {
-      tile.each([&](auto i, auto j) PN_LAMBDA_INLINE { body(tile.sums[i][j], c + c_rows[i] + column(j), j); });
-    };
-    if (job.epilogue.accumulate) each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { sum += load(to); });
-    if (panel.bias) each([&](Vec<T>& sum, T*, int j) PN_LAMBDA_INLINE { sum += load(panel.bias + column(j)); });
-    if (job.epilogue.relu) each([&](Vec<T>& sum, T*, int) PN_LAMBDA_INLINE { sum = at_least(sum, Vec<T>{}); });
-    each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { store(to, sum); });
+    Index shift = 0;
+    do {
+      sum_tile<T, kRows, kVectors, kIsLanewise>(job, panel, rows, job.c_rows + row, shift);
+    } while (kIsLanewise && (shift += kVectors * kLanes<T>) < job.columns);
   }
 }
 
@@ -111,14 +120,18 @@ void multiply(const Product<T>& job) {
 
 template <class T>
 void multiply_lanewise(const Product<T>& job) {
-  const Index whole = std::max<Index>(job.columns / kLanes<T>, 1), last = job.columns - kLanes<T>;
-  multiply_panels<T, true>(job, EvenPieces(whole, kTileVectors));
-  if (whole * kLanes<T> >= job.columns) return;
-  // Here an overlapping vector is a product of its own: a second index would cost an addition at every load.
-  Product<T> rest = job;
-  rest.a += last, rest.b += last, rest.c += last;
-  if (rest.epilogue.bias) rest.epilogue.bias += last;
-  multiply_panels<T, true>(rest, EvenPieces(1, 1));
+  const auto run = [&](Index first, Index columns, Index vectors) {
+    if (columns <= 0) return;
+    Product<T> part = job;
+    part.a += first, part.b += first, part.c += first, part.columns = columns;
+    if (part.epilogue.bias) part.epilogue.bias += first;
+    multiply_panels<T, true>(part, EvenPieces(vectors, kTileVectors));
+  };
+  // An overlapping vector is a product of its own: a second index would cost an addition at every load.
+  const Index whole = job.columns / kLanes<T> * kLanes<T>, wide = whole - whole % (kTileVectors * kLanes<T>);
+  run(0, wide, kTileVectors);
+  run(wide, whole - wide, (whole - wide) / kLanes<T>);
+  if (whole < job.columns) run(std::max<Index>(job.columns - kLanes<T>, 0), kLanes<T>, 1);
 }
 
 template void multiply(const Product<float>&);
