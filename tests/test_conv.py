@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -122,6 +125,8 @@ TAILS = {
 }
 HEADS = [
     (lambda nn: nn.Conv2d(1, 6, 5, padding=2), (3, 1, 28, 27)),
+    (lambda nn: nn.Conv2d(3, 1, 3), (2, 3, 150, 5)),
+    (lambda nn: nn.Conv2d(2, 3, 4, 2), (2, 2, 41, 300)),
     (lambda nn: nn.Conv2d(3, 16, 3, 2), (2, 3, 40, 23)),
     (lambda nn: nn.Conv2d(32, 35, 3), (2, 32, 13, 11)),
     (lambda nn: nn.Conv2d(64, 32, (1, 3)), (2, 64, 5, 18)),
@@ -290,3 +295,30 @@ def test_second_derivatives_are_refused_by_name():
     x = pn.randn(1, 2, 4, 4, requires_grad=True)
     with pytest.raises(RuntimeError, match="conv2d"):
         pn.grad(nn.Conv2d(2, 2, 3)(x).sum(), [x], create_graph=True)
+
+
+STEP = """
+import importlib, re, sys
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+lib = importlib.import_module(sys.argv[1])
+nn = lib.nn
+model = nn.Sequential(
+    nn.Conv2d(3, 32, 3), nn.BatchNorm2d(32), nn.ReLU(True), nn.Conv2d(32, 64, 3), nn.ReLU(True), nn.MaxPool2d(2),
+    nn.Conv2d(64, 256, 3, 2), nn.ReLU(True), nn.Conv2d(256, 256, 3), nn.AdaptiveAvgPool2d(1),
+)
+if sys.argv[1] == "torch":
+    model.to(memory_format=lib.channels_last)
+x = lib.randn(48, 3, 64, 64)
+model(x[:2]).sum().backward()
+before = peak()
+for _ in range(2):
+    model(x).sum().backward()
+print(peak() - before)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_training_step_needs_no_more_memory_than_pytorchs():
+    ours, theirs = (int(subprocess.check_output([sys.executable, "-c", STEP, name])) for name in ("pyneural", "torch"))
+    assert 0 < ours < theirs

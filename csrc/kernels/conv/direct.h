@@ -14,8 +14,7 @@ Appetite direct_appetite(const Geometry& geometry) {
   const Index width = std::max(2 * kCacheShare / (depth * kBytes), 4 * Slabs<T>::kUnit);
   const Index outputs = std::min(vectors * kLanes<T>, width), phases = geometry.down.phases * geometry.across.phases;
   const Index inputs = (geometry.is_depthwise ? outputs : geometry.inputs) * geometry.down.step * geometry.across.step;
-  const double per_vector =
-      double(depth) * (vectors == 1 || geometry.is_depthwise ? 0.75 : 0.52) + 2.5 * double(phases);
+  const double per_vector = double(depth) * cycles_per_term(geometry.is_depthwise ? 1 : vectors) + 2.5 * double(phases);
   const Index least_area = geometry.is_depthwise ? 48 : 192;  // enough to pay for streaming the weights
   return {per_vector * double(vectors), std::max(kCacheShare / ((inputs + outputs) * kBytes), least_area), width};
 }

@@ -67,10 +67,12 @@ void Finisher<T>::take_channels(Range channels) {
 }
 
 template <class T>
-void Finisher<T>::operator()(T* data, const Extent& stride, const Images<T>& to) const {
-  const Finish<T>& steps = job_.finish;
+void Finisher<T>::operator()(T* data, const Extent& stride, const Images<T>& to, bool are_pooled) const {
+  Finish<T> steps = job_.finish;
+  if (are_pooled) steps.pools = false;
   const Images<T> sums{data, to.size, stride};
-  if (fits_in_tile() && !steps.bias && !steps.relu) return data == to.data ? void() : copy_images<T>(sums, to);
+  if (!steps.bias && !steps.affine.scale && !steps.relu && !steps.pools)
+    return data == to.data ? void() : copy_images<T>(sums, to);
   const auto choose = [&]<bool kIsAffine>() {
     return !steps.pools  ? finish<T, kIsAffine, Pooling::none>
            : steps.marks ? finish<T, kIsAffine, Pooling::marked>

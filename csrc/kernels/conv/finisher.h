@@ -22,7 +22,10 @@ class Finisher {
   // Whether the sums can be written there themselves.
   bool works_in(const Images<T>& to) const { return !job_.finish.pools && to.size.channels % kLanes<T> == 0; }
   // The sums have whole vectors for each pixel, and may be overwritten.
-  void operator()(T* sums, const Extent& stride, const Images<T>& to) const;
+  void operator()(T* sums, const Extent& stride, const Images<T>& to, bool are_pooled = false) const;
+
+  // Whether a method may pool the bare sums: a bias and ReLU keep their order.
+  bool may_pool_first() const { return job_.finish.pools && !job_.finish.marks && !job_.finish.affine.scale; }
 
   // Whether a product's epilogue can do all the work.
   bool fits_in_tile() const { return !job_.finish.pools && !job_.finish.affine.scale; }

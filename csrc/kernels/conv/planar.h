@@ -14,10 +14,15 @@ Appetite planar_appetite(const Geometry& geometry) {
   const Index inputs = geometry.inputs * down.step * across.step, vectors = ceil_div(outputs, kLanes<T>);
   const double waste = double(round_up(down.cells * columns, kLanes<T>)) / double(down.cells * across.cells);
   // Each vector of pixels is an unaligned load, which few outputs cannot hide.
-  const double products = double(geometry.depth()) * std::max(0.53 * double(outputs), 1.2) / kLanes<T>;
+  const double products = double(geometry.depth()) * std::max(cycles_per_term(2) * double(outputs), 1.2) / kLanes<T>;
   const double cycles = (products + 5.0 * double(vectors * down.phases * across.phases)) * waste + 0.4 * double(inputs);
   const Index area = kCacheShare / ((inputs + 2 * vectors * kLanes<T>)*Index{sizeof(T)});
   return {cycles, std::max<Index>(area, 128), round_up(outputs, Slabs<T>::kUnit)};
+}
+
+template <int kFirst>
+constexpr int every_other(int lane) {
+  return 2 * lane + kFirst;
 }
 
 template <class T>
@@ -34,7 +39,8 @@ class Planar {
         stage_(job.input, geometry.read_by(largest), is_split_ ? Reading::scalars : Reading::planes,
                geometry.stays_inside()),
         planes_(is_split_ ? largest.images * image_stride() + kLanes<T> : 0),
-        planar_sums_(largest.channels * length_),
+        planar_sums_(largest.channels * length_ + 2 * kLanes<T>),
+        pooled_(job.finish.pools ? largest.channels * length_ + kLanes<T> : 0),
         sums_(length_ * pitch_),
         outputs_(largest.channels, job.filter.output),
         sum_rows_(largest.channels, length_),
@@ -65,9 +71,11 @@ class Planar {
     for (Index image = 0; image < size_.images; ++image) {
       multiply<T>({channels_, pixels, terms, weights_, outputs_.data(), input_ + image * image_stride(),
                    planar_sums_.data(), sum_rows_.data()});
-      interleave(planar_sums_.data(), pixels, sums_.data());
-      finisher(sums_.data(), {0, columns_ * pitch_, pitch_, 1},
-               to.part({{image, image + 1}, {0, to.size.rows}, {0, to.size.columns}, {0, channels_}}));
+      const Images<T> own = to.part({{image, image + 1}, {0, to.size.rows}, {0, to.size.columns}, {0, channels_}});
+      const bool pools = finisher.may_pool_first();
+      if (pools) pool(own.size);
+      interleave(pools ? pooled_.data() : planar_sums_.data(), pools ? own.size.pixels() : pixels, sums_.data());
+      finisher(sums_.data(), {0, (pools ? own.size.columns : columns_) * pitch_, pitch_, 1}, own, pools);
     }
   }
 
@@ -97,6 +105,25 @@ class Planar {
     return {starts_.data(), down.count * across.count, inputs};
   }
 
+  // Leaves a quarter as much to interleave. What a row writes past its end, the next one overwrites.
+  void pool(const Extent size) const {
+    const auto larger = [](Vec<T> a, Vec<T> b) PN_LAMBDA_INLINE { return b != b ? b : at_least(a, b); };
+    const Index down = columns_, length = length_;
+    const T* from = planar_sums_.data();
+    T* to = pooled_.data();
+    for (Index c = 0; c < size.channels; ++c, from += length, to += length) {
+      for (Index row = 0; row < size.rows; ++row) {
+        for (Index column = 0; column < size.columns; column += kLanes<T>) {
+          const T* corner = from + 2 * (row * down + column);
+          const Vec<T> left = larger(load(corner), load(corner + down));
+          const Vec<T> right = larger(load(corner + kLanes<T>), load(corner + down + kLanes<T>));
+          store(to + row * size.columns + column,
+                larger(shuffle<every_other<0>>(left, right), shuffle<every_other<1>>(left, right)));
+        }
+      }
+    }
+  }
+
   void interleave(const T* from, Index pixels, T* to) const {
     const Index length = length_, pitch = pitch_;
     for (Index c = 0; c < channels_; c += kLanes<T>) {
@@ -113,7 +140,7 @@ class Planar {
   bool is_split_;
   Index columns_, plane_, length_, pitch_, channels_;
   Stage<T> stage_;
-  Local<T> planes_, planar_sums_, sums_;
+  Local<T> planes_, planar_sums_, pooled_, sums_;
   EvenRows outputs_, sum_rows_;
   Local<Offsets> starts_;
   const T *weights_, *input_;

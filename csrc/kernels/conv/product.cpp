@@ -1,6 +1,7 @@
 #include "kernels/conv/product.h"
 
-#include "kernels/gemm/blocked.h"
+// Over so many shapes of tile, unroll() would take the compiler twice as long.
+#define PN_EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
 
 namespace pn::PN_ISA {
 namespace {
@@ -33,23 +34,30 @@ PN_INLINE void sum_tile(const Product<T>& job, const Panel<T>& panel, const T* c
     do {
       asm("" : "+r"(at));  // one index for all the rows
       if constexpr (kIsLanewise) {
-        tile.each([&](auto i, auto j) PN_LAMBDA_INLINE {
+        PN_EACH(i, kRows) PN_EACH(j, kVectors) {
           tile.sums[i][j] = fma(load(rows[i] + at + column(j)), load(factors + column(j)), tile.sums[i][j]);
-        });
+        }
       } else {
         tile.add_product([&](Index i) PN_LAMBDA_INLINE { return rows[i][at]; }, factors, last);
       }
       at += step.a, factors += step.b;
     } while (--left);
   }
+
   T* c = panel.c + shift;
-  const auto each = [&](const auto& body) PN_LAMBDA_INLINE {
-    tile.each([&](auto i, auto j) PN_LAMBDA_INLINE { body(tile.sums[i][j], c + c_rows[i] + column(j), j); });
-  };
-  if (job.epilogue.accumulate) each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { sum += load(to); });
-  if (panel.bias) each([&](Vec<T>& sum, T*, int j) PN_LAMBDA_INLINE { sum += load(panel.bias + shift + column(j)); });
-  if (job.epilogue.relu) each([&](Vec<T>& sum, T*, int) PN_LAMBDA_INLINE { sum = at_least(sum, Vec<T>{}); });
-  each([&](Vec<T>& sum, T* to, int) PN_LAMBDA_INLINE { store(to, sum); });
+  if (job.epilogue.accumulate) {
+    PN_EACH(i, kRows) PN_EACH(j, kVectors) tile.sums[i][j] += load(c + c_rows[i] + column(j));
+  }
+  if (panel.bias) {
+    PN_EACH(j, kVectors) PN_EACH(i, kRows) tile.sums[i][j] += load(panel.bias + shift + column(j));
+  }
+  if (job.epilogue.relu) {
+    PN_EACH(i, kRows) PN_EACH(j, kVectors) tile.sums[i][j] = at_least(tile.sums[i][j], Vec<T>{});
+  }
+  PN_EACH(i, kRows) {
+    T* row = c + c_rows[i];
+    PN_EACH(j, kVectors) store(row + column(j), tile.sums[i][j]);
+  }
 }
 
 // Strips of kRows rows in one panel. A lanewise product is bound by memory, so its strips run across all the columns.
@@ -68,20 +76,25 @@ void multiply_strips(const Product<T>& job, Range strips, const Panel<T>& panel)
   }
 }
 
-// Only few rows need panels wider than panels_of() gives.
+// The shapes of tile that are compiled.
 constexpr Index kFewRows = 3;
+constexpr int widest(bool is_lanewise) { return is_lanewise ? 2 : 4; }
+constexpr int tallest(int vectors, bool is_lanewise) {
+  int rows = is_lanewise || vectors > 2 ? kTileRows : kMaxTileRows;
+  while (!tile_fits(rows, vectors)) --rows;
+  return rows;
+}
 
 template <class T, bool kIsLanewise>
 constexpr auto kStrips = tile_table([]<int kRows, int kVectors>() {
-  constexpr bool kIsUsed =
-      kIsLanewise ? kVectors <= kTileVectors : kRows <= kFewRows || kVectors <= std::max(kTileVectors, 3);
+  constexpr bool kIsUsed = kVectors <= widest(kIsLanewise) && kRows <= tallest(kVectors, kIsLanewise);
   return &multiply_strips < T, kIsUsed ? kRows : 1, kIsUsed ? kVectors : 1, kIsLanewise > ;
 });
 
 // The first `tall_rows` go in strips of `height`, and the rest in strips of one less.
 struct Strips {
-  Strips(Index rows, int vectors) {
-    const EvenPieces pieces(rows, most_rows(vectors));
+  Strips(Index rows, int limit) {
+    const EvenPieces pieces(rows, limit);
     height = pieces.largest();
     tall_rows = (rows - pieces.count() * (height - 1)) * height;
   }
@@ -90,9 +103,10 @@ struct Strips {
 
 template <class T, bool kIsLanewise>
 void multiply_panels(const Product<T>& job, const EvenPieces& panels) {
-  const Strips of_wide(job.rows, panels.largest());
-  const Strips of_narrow =
-      panels[panels.count() - 1] < panels.largest() ? Strips(job.rows, panels.largest() - 1) : of_wide;
+  const Strips of_wide(job.rows, tallest(panels.largest(), kIsLanewise));
+  const Strips of_narrow = panels[panels.count() - 1] < panels.largest()
+                               ? Strips(job.rows, tallest(panels.largest() - 1, kIsLanewise))
+                               : of_wide;
   for (Index repeat = 0; repeat < job.repeats; ++repeat) {
     for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kLanes<T>) {
       const int vectors = panels[panel];
@@ -115,7 +129,7 @@ template <class T>
 void multiply(const Product<T>& job) {
   const Index vectors = ceil_div(job.columns, kLanes<T>);
   const bool is_flat = job.rows <= kFewRows && !job.panel_stride;
-  multiply_panels<T, false>(job, is_flat ? EvenPieces(vectors, most_vectors(job.rows)) : panels_of(vectors));
+  multiply_panels<T, false>(job, is_flat ? EvenPieces(vectors, widest(false)) : panels_of(vectors));
 }
 
 template <class T>
@@ -125,12 +139,12 @@ void multiply_lanewise(const Product<T>& job) {
     Product<T> part = job;
     part.a += first, part.b += first, part.c += first, part.columns = columns;
     if (part.epilogue.bias) part.epilogue.bias += first;
-    multiply_panels<T, true>(part, EvenPieces(vectors, kTileVectors));
+    multiply_panels<T, true>(part, EvenPieces(vectors, widest(true)));
   };
   // An overlapping vector is a product of its own: a second index would cost an addition at every load.
-  const Index whole = job.columns / kLanes<T> * kLanes<T>, wide = whole - whole % (kTileVectors * kLanes<T>);
-  run(0, wide, kTileVectors);
-  run(wide, whole - wide, (whole - wide) / kLanes<T>);
+  const Index whole = job.columns / kLanes<T> * kLanes<T>, wide = whole - whole % (widest(true) * kLanes<T>);
+  run(0, wide, widest(true));
+  run(wide, whole - wide, 1);
   if (whole < job.columns) run(std::max<Index>(job.columns - kLanes<T>, 0), kLanes<T>, 1);
 }
 

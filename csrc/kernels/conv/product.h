@@ -69,6 +69,10 @@ void multiply(const Product<T>& product);
 template <class T>
 void multiply_lanewise(const Product<T>& product);
 
+// The cycles that a product takes for each term and vector. A lone vector needs a broadcast for each multiplication,
+// which only AVX-512 does in the same instruction.
+constexpr double cycles_per_term(Index vectors) { return vectors > 1 ? 0.53 : kVectorBytes == 64 ? 0.6 : 0.75; }
+
 // With 16 registers an odd count takes some panels of three vectors, since a panel of one is bound by its loads.
 inline EvenPieces panels_of(Index vectors) { return {vectors, kTileVectors + (kTileVectors == 2 && vectors % 2)}; }
 

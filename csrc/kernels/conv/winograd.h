@@ -38,7 +38,7 @@ Appetite winograd_appetite(const Geometry& geometry) {
   const Index inputs = geometry.inputs, vectors = ceil_div(geometry.outputs, kLanes<T>),
               tile_area = tiling.rows * tiling.columns;
   const double per_point =
-      double(vectors) * ((vectors == 1 ? 0.75 : 0.54) * double(inputs) + 4.6) + 4 * double(ceil_div(inputs, kLanes<T>));
+      double(vectors) * (cycles_per_term(vectors) * double(inputs) + 4.6) + 4 * double(ceil_div(inputs, kLanes<T>));
   const double tiles =
       double(tiling.tiles_in(tiling.in_whole_units({{0, 1}, {0, down.cells}, {0, across.cells}}).size()));
   const Index tile_bytes = tiling.points * Index{sizeof(T)},
