@@ -7,6 +7,7 @@ tensor that is used twice is one again when it is loaded.
 
 import inspect
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyneural._core import Tensor
 from pyneural.io import container
 from pyneural.io.container import Arrays
 from pyneural.io.state import decode, encode
+from pyneural.nn.state import entries
 
 MAX_MODULES = 20_000  # counting a shared one each time that it is used
 _SPARE_BYTES = 64 << 20
@@ -88,14 +90,18 @@ def build(records: Any, arrays: Arrays) -> nn.Module:
     """The model, with its tensors in the shapes and dtypes of `arrays` but not yet filled."""
     _check(records, arrays)
     # A layer's constructor makes children of its own before ours replace them, so a tensor may be made several times.
-    budget = _SPARE_BYTES + 4 * sum(max(array.nbytes, 4 * array.size) + 8192 for array in arrays.values())
+    budget = _SPARE_BYTES + 4 * sum(_cost(array.size) for array in arrays.values())
     random_state = _core.random_state()
     try:
-        return _core.call_within_memory(budget, lambda: _build_all(records, arrays))
+        return _core.call_within_memory(budget, lambda: _build_all(records, arrays, budget))
     except MemoryError:
         raise ValueError("its layers need far more memory than its arrays take, or than there is") from None
     finally:
         _core.set_random_state(random_state)
+
+
+def _cost(values: int) -> int:
+    return 8 * values + 8192
 
 
 def _check(records: Any, arrays: Arrays) -> None:
@@ -130,21 +136,18 @@ def _is_tensor(tensor: Any, arrays: Arrays) -> bool:
     return False
 
 
-def _build_all(records: list[Record], arrays: Arrays) -> nn.Module:
+def _build_all(records: list[Record], arrays: Arrays, budget: int) -> nn.Module:
     layers, modules, shared = _built_in_layers(), list[nn.Module](), dict[str, Any]()
     for record in records:
         if record["layer"] not in layers:
             raise ValueError(f"it has a layer named {record['layer'][:80]!r}, which this release lacks")
-        children = {name: modules[place] for name, place in record["children"].items()}
         try:
-            module = _construct(layers[record["layer"]], decode(record["arguments"], {}), children)
-            for name, (key, role) in record["tensors"].items():
-                if key not in shared:
-                    shared[key] = _tensor_for(dict(module._own_state()).get(name), arrays[key], role)
-                (module.register_buffer if role == "buffer" else module.register_parameter)(name, shared[key])
-                setattr(module, name, shared[key])  # register_buffer copies a NumPy array
-            for name in dict(module._own_state()).keys() - record["tensors"].keys():
-                setattr(module, name, None)
+            module = _construct(layers[record["layer"]], decode(record["arguments"], {}))
+            # Memory that is freed and taken again escapes the native limit, but costs time.
+            if (budget := budget - sum(_cost(math.prod(value.shape)) for value in entries(module).values())) < 0:
+                raise MemoryError
+            _set_children(module, {name: modules[place] for name, place in record["children"].items()})
+            _set_tensors(module, record["tensors"], arrays, shared)
         except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(f"its {record['layer']} cannot be built: {error}") from None
         module.training = record["training"]
@@ -152,21 +155,34 @@ def _build_all(records: list[Record], arrays: Arrays) -> nn.Module:
     return modules[-1]
 
 
-def _construct(kind: type[nn.Module], arguments: dict[str, Any], children: dict[str, nn.Module]) -> nn.Module:
-    parameters = inspect.signature(kind).parameters
-    given = {
-        name: child
-        for name, child in children.items()
-        if name in parameters
-        and parameters[name].default is inspect.Parameter.empty
-        and parameters[name].kind is inspect.Parameter.POSITIONAL_OR_KEYWORD
+def _construct(kind: type[nn.Module], arguments: dict[str, Any]) -> nn.Module:
+    """A module that the constructor requires gets a stand-in, with a weight so that copies of it count as memory."""
+    if arguments.get("num_layers", 0) > MAX_MODULES:  # a stack names all its layers before it makes a tensor
+        raise MemoryError
+    stand_ins = {
+        name: nn.Linear(1, 1)
+        for name, parameter in inspect.signature(kind).parameters.items()
+        if parameter.annotation is nn.Module
     }
-    module = kind(**arguments, **given)
+    return kind(**arguments, **stand_ins)
+
+
+def _set_children(module: nn.Module, children: dict[str, nn.Module]) -> None:
     for name in dict(module._members(nn.Module)).keys() - children.keys():
         setattr(module, name, None)
     for name, child in children.items():
         module.add_module(name, child)
-    return module
+
+
+def _set_tensors(module: nn.Module, tensors: dict[str, list[str]], arrays: Arrays, shared: dict[str, Any]) -> None:
+    made = dict(module._own_state())
+    for name in made.keys() - tensors.keys():
+        setattr(module, name, None)
+    for name, (key, role) in tensors.items():
+        if key not in shared:
+            shared[key] = _tensor_for(made.get(name), arrays[key], role)
+        (module.register_buffer if role == "buffer" else module.register_parameter)(name, shared[key])
+        setattr(module, name, shared[key])  # register_buffer copies a NumPy array
 
 
 def _tensor_for(made: Any, array: np.ndarray[Any, Any], role: str) -> Any:
