@@ -27,6 +27,12 @@ set(avx512_flags -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma CACHE STRING "
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
 include_directories(csrc)
 
+option(PYNEURAL_SANITIZE "Build with Clang's AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+if(PYNEURAL_SANITIZE)
+  add_compile_definitions(PN_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -gline-tables-only)
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/kernels/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
@@ -42,9 +48,10 @@ foreach(isa IN LISTS PYNEURAL_ISAS)
 endforeach()
 
 add_library(engine OBJECT ${sources})
-target_compile_options(engine PRIVATE -O2)
+target_compile_options(engine PRIVATE $<$<CONFIG:Release>:-O2>)
+target_precompile_headers(engine PRIVATE <algorithm> <functional> <memory> <optional> <span> <sstream> <variant> <vector>)
 add_library(bindings OBJECT ${binding_sources})
-target_compile_options(bindings PRIVATE -Os)
+target_compile_options(bindings PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_definitions(bindings PRIVATE PN_VERSION="${SKBUILD_PROJECT_VERSION}")
 target_link_libraries(bindings PRIVATE pybind11::module)
 target_precompile_headers(bindings PRIVATE <pybind11/pybind11.h> <pybind11/numpy.h> <pybind11/stl.h>)
@@ -60,7 +67,7 @@ install(TARGETS _core DESTINATION pyneural)
 
 add_custom_command(
   OUTPUT capi.cpp
-  COMMAND Python::Interpreter -m cython --cplus ${CMAKE_SOURCE_DIR}/pyneural/capi.pyx --output-file capi.cpp
+  COMMAND ${Python_EXECUTABLE} -m cython --cplus ${CMAKE_SOURCE_DIR}/pyneural/capi.pyx --output-file capi.cpp
   DEPENDS pyneural/capi.pyx pyneural/capi.pxd
   VERBATIM)
 Python_add_library(capi MODULE WITH_SOABI capi.cpp)
