@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pyneural._core import Tensor
+from pyneural._core import Tensor, is_grad_enabled
 
 # A Tensor, a NumPy array, a number, or anything that NumPy converts.
 TensorLike: TypeAlias = Any
@@ -15,7 +15,7 @@ def as_numbers(data: Any) -> NDArray[Any]:
     """An aligned, native array of float32, float64, int64, uint8 or bool. It copies only if it must."""
     if type(data).__module__.startswith("numpy.ma") and np.ma.is_masked(data):
         raise ValueError("the array has masked values; choose what they stand for with its filled() method")
-    if isinstance(data, list | tuple) and _holds_a_graph(data):
+    if isinstance(data, list | tuple) and is_grad_enabled() and _holds_a_graph(data):
         raise TypeError("a list of tensors would lose their gradients; join them with pyneural.stack()")
     array = np.asarray(data)
     return np.require(array, _usable_dtype(array, data), "A")
@@ -24,7 +24,7 @@ def as_numbers(data: Any) -> NDArray[Any]:
 def _holds_a_graph(items: Any) -> bool:
     if isinstance(items, list | tuple):
         return any(_holds_a_graph(item) for item in items if type(item) not in (float, int))
-    return isinstance(items, Tensor) and not items.is_leaf
+    return isinstance(items, Tensor) and items.requires_grad
 
 
 def _usable_dtype(array: NDArray[Any], data: Any) -> type:

@@ -128,10 +128,14 @@ def gradcheck(
     It checks the tensors that require grad or, if none does, all of them.
     """
     given = _as_tuple(inputs)
+    if not any(isinstance(value, Tensor) for value in given):
+        given = tuple(
+            _core.copy_of(x, np.float64) if np.asarray(x).dtype.kind == "f" and np.ndim(x) else x for x in given
+        )
     tensors = [index for index, value in enumerate(given) if isinstance(value, Tensor)]
     checked = [index for index in tensors if given[index].requires_grad] or tensors
     if not checked:
-        raise ValueError("gradcheck: no input is a Tensor")
+        raise ValueError("gradcheck: no input is a Tensor or an array of floats")
     # A float64 leaf is used as it is, since the function may reach it another way, as a layer does its weights.
     arguments = list(given)
     for index in tensors:

@@ -143,7 +143,8 @@ __all__ = [
 
 def tensor(data: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """A copy of the data, as float32 unless `dtype` says float64."""
-    return _core.copy_of(data, dtype).requires_grad_(requires_grad)
+    values = np.asarray(data) if isinstance(data, list | tuple) else data  # which may hold tensors on the tape
+    return _core.copy_of(values, dtype).requires_grad_(requires_grad)
 
 
 def from_dlpack(source: Any) -> Tensor:

@@ -138,6 +138,11 @@ def test_higher_derivatives_agree_with_pytorch(name):
         (lambda lib, x, y: x.T * y, (300, 700), (700, 1)),
         (lambda lib, x: (x.sum(0), x.mean(1), x.amax(0), x.var(), x.softmax(1), x.max(1)), (600, 700)),
         (lambda lib, x, i: (x[i], x[:, i]), (300, 300), np.random.default_rng(0).integers(0, 300, 2000)),
+        (
+            lambda lib, x, i: (x.gather(0, i), x.gather(1, i), lib.F.pad(x, (1, 2, 0, 3)), x[2:, 1:-4]),
+            (300, 300),
+            np.random.default_rng(0).integers(0, 300, (250, 200)),
+        ),
         (lambda lib, a, b: a @ b, (12, 70, 40), (12, 40, 50)),
     ],
 )

@@ -86,6 +86,7 @@ bool Array::is_contiguous() const {
 }
 
 bool Array::is_dense() const {
+  if (rank() == 2 && strides_[0] == 1 && strides_[1] == shape_[0]) return true;  // as every dense layer's weight is
   return is_contiguous() || are_equivalent(shape_, strides_, dense_strides(shape_, memory_order()));
 }
 

@@ -14,7 +14,7 @@ namespace pn {
 // count of dependencies and leaves no state on the nodes.
 class BackwardPass {
  public:
-  explicit BackwardPass(BackwardOptions options) : options_(options) { pending_.reserve(8); }
+  explicit BackwardPass(BackwardOptions options) : options_(options) {}
 
   // From now on only these receive gradients, and only nodes that lead to them run.
   void aim_at(std::span<const Tensor> roots, std::span<const Tensor> targets) {
@@ -54,7 +54,7 @@ class BackwardPass {
     Scoped graph(mode.records_gradients, options_.create_graph);
     Scoped unheard(mode.recorder, nullptr);
     for (std::size_t i = 0; i < roots.size(); ++i) send(edge_to(roots[i]), checked_seed(roots[i], seeds[i]));
-    std::vector<Tensor> gradients;
+    SmallVector<Tensor, 2> gradients;
     while (!pending_.empty()) {
       const Ref<Node> node = pending_.front().node;
       gradients.resize(node->output_count_);
@@ -155,6 +155,7 @@ class BackwardPass {
       fail<RuntimeError>("backward: a leaf that was ", gradient.dtype(), " ", gradient.shape(),
                          " in the forward pass is now ", leaf.dtype(), " ", leaf.shape());
     }
+    std::lock_guard guard(leaf.state_->sum_lock);
     Tensor total = leaf.grad();
     if (mode.records_gradients && gradient.requires_grad()) {
       add_to(total, std::move(gradient));
@@ -174,7 +175,7 @@ class BackwardPass {
     leaf.set_grad(std::move(total));
   }
 
-  void visit(const Ref<Node>& node, const std::vector<Tensor>& gradients) {
+  void visit(const Ref<Node>& node, std::span<const Tensor> gradients) {
     if (aim_) {
       for (int output = 0; output < node->output_count_; ++output) {
         const auto target = aim_->gradients.find({node.get(), output});
@@ -192,7 +193,7 @@ class BackwardPass {
   }
 
   BackwardOptions options_;
-  std::vector<Pending> pending_;
+  SmallVector<Pending, 8> pending_;
   Index arrivals_ = 0;
   std::optional<Aim> aim_;
 };

@@ -12,6 +12,7 @@
 
 #include "autograd/mode.h"
 #include "autograd/tensor.h"
+#include "base/small_vector.h"
 
 namespace pn {
 
@@ -104,8 +105,8 @@ class Node : public Counted {
   int output_count_;
   bool is_released_ = false;
   std::uint64_t sequence_;  // a node comes after all that it reads
-  std::vector<Edge> edges_;
-  std::vector<KeptOutput> outputs_;
+  SmallVector<Edge, 3> edges_;
+  SmallVector<KeptOutput, 1> outputs_;
 };
 
 class BackwardPass;

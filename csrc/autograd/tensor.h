@@ -65,6 +65,7 @@ struct Tensor::State : Counted {
 
   bool requires_grad = false, is_loose = false;
   SpinLock grad_lock;  // another thread may read the gradient while one trains
+  SpinLock sum_lock;   // several threads may add to it
   int output = 0;      // which of the node's
   Array array;
   Ref<Node> node;

@@ -1,5 +1,7 @@
 #include "base/random.h"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <random>
 #include <utility>
@@ -12,7 +14,12 @@ std::uint64_t fresh_seed() {
   return std::uint64_t{device()} << 32 | device();
 }
 
-std::atomic<std::uint64_t> seed{fresh_seed()}, draws{0};
+std::uint64_t unchosen_seed = fresh_seed();
+std::atomic<std::uint64_t> seed{unchosen_seed}, draws{0};
+// Workers that are forked to train an ensemble must not all draw the same weights, unless a seed asks for that.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  if (seed == unchosen_seed) seed = unchosen_seed = fresh_seed();
+});
 thread_local constinit std::optional<RandomState> own;
 
 }  // namespace

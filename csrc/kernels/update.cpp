@@ -1,5 +1,6 @@
 #include "kernels/update.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "simd/vec.h"
@@ -97,7 +98,29 @@ void run(const Update<T>& job) {
   }
 }
 
+template <class T>
+void run(const SquareBlocks<T>& job) {
+  constexpr int kChains = 8;  // enough to hide the FMA's latency
+  double* sum = job.sums;
+  for (Index start = 0; start < job.count; start += job.kBlock) {
+    const T *values = job.values + start, *end = job.values + std::min(start + job.kBlock, job.count);
+    Vec<T> totals[kChains] = {};
+    for (; end - values >= kChains * kLanes<T>; values += kChains * kLanes<T>) {
+      unroll<kChains>([&](auto i) PN_LAMBDA_INLINE {
+        const Vec<T> value = load(values + i * kLanes<T>);
+        totals[i] = fma(value, value, totals[i]);
+      });
+    }
+    for_each_vector<T>(end - values, [&](Index i, auto lanes) PN_LAMBDA_INLINE {
+      totals[0] = fma(lanes.load(values + i), lanes.load(values + i), totals[0]);
+    });
+    *sum++ = sum_lanes(((totals[0] + totals[1]) + (totals[2] + totals[3])) +
+                       ((totals[4] + totals[5]) + (totals[6] + totals[7])));
+  }
+}
+
 }  // namespace
 }  // namespace pn::PN_ISA
 
 PN_FLOAT_KERNEL(Update)
+PN_FLOAT_KERNEL(SquareBlocks)

@@ -38,4 +38,13 @@ struct Update {
   T* moments[kMaxMoments];
 };
 
+// The sum of the squares of each block of values, on one thread. The last block may be short.
+template <class T>
+struct SquareBlocks {
+  static constexpr Index kBlock = 4096;
+  Index count;
+  const T* values;
+  double* sums;
+};
+
 }  // namespace pn

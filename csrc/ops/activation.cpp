@@ -13,7 +13,9 @@ namespace {
 // which is y for the output and x for the input.
 using Bend = Tensor (*)(const Activation& f, const Tensor& seen);
 
-Tensor constant_like(const Tensor& x, double value) { return Tensor(Array::scalar(value, x.dtype()).expanded(x.shape())); }
+Tensor constant_like(const Tensor& x, double value) {
+  return Tensor(Array::scalar(value, x.dtype()).expanded(x.shape()));
+}
 Tensor slope(const Activation& f, const Tensor& seen) { return f.gradient(constant_like(seen, 1), seen); }
 Tensor straight(const Activation&, const Tensor& seen) { return constant_like(seen, 0); }
 
@@ -32,7 +34,8 @@ constexpr std::pair<std::string_view, Bend> kBends[] = {
     {"clamp", straight},
     {"sigmoid", [](const Activation&, const Tensor& y) { return 1 - 2 * y; }},
     {"tanh", [](const Activation&, const Tensor& y) { return -2 * y; }},
-    {"gelu", [](const Activation&, const Tensor& x) { return kRootOfTwoOverPi / 2 * exp(-0.5 * square(x)) * (2 - square(x)); }},
+    {"gelu",
+     [](const Activation&, const Tensor& x) { return kRootOfTwoOverPi / 2 * exp(-0.5 * square(x)) * (2 - square(x)); }},
     {"gelu_tanh",
      [](const Activation&, const Tensor& x) {
        constexpr double kLinear = 2 * kRootOfTwoOverPi, kCubic = kLinear * 0.044715;
@@ -65,19 +68,21 @@ Activation::Activation(std::string_view name, Settings numbers) : function(&poin
 Tensor Activation::operator()(const Tensor& input) const {
   const Tensor x = as_float(input);
   const bool reads_output = function->gradient_reads_output;
-  return record({function->name, kAnyOrder | (reads_output ? kKeepsOutput : 0u), {{"a", settings.a}, {"b", settings.b}}},
-                map(function->value, {x.array()}, settings), {keep(x, !reads_output)}, [*this, reads_output](Backward& pass) {
-                  pass.give(0, gradient(pass.gradient(), reads_output ? pass.output() : pass.input(0)));
-                });
+  return record(
+      {function->name, kAnyOrder | (reads_output ? kKeepsOutput : 0u), {{"a", settings.a}, {"b", settings.b}}},
+      map(function->value, {x.array()}, settings), {keep(x, !reads_output)}, [*this, reads_output](Backward& pass) {
+        pass.give(0, gradient(pass.gradient(), reads_output ? pass.output() : pass.input(0)));
+      });
 }
 
 Tensor Activation::gradient(const Tensor& of_output, const Tensor& seen) const {
   Array result = Array::empty_like(seen.array());
   map_into(result, function->gradient, {of_output.array(), seen.array()}, settings);
-  return record({"activation_gradient", kAnyOrder}, std::move(result), {keep(of_output), keep(seen)}, [*this](Backward& pass) {
-    if (pass.wants(0)) pass.give(0, gradient(pass.gradient(), pass.input(1)));
-    if (pass.wants(1)) pass.give(1, pass.gradient() * pass.input(0) * bend(*this, pass.input(1)));
-  });
+  return record({"activation_gradient", kAnyOrder}, std::move(result), {keep(of_output), keep(seen)},
+                [*this](Backward& pass) {
+                  if (pass.wants(0)) pass.give(0, gradient(pass.gradient(), pass.input(1)));
+                  if (pass.wants(1)) pass.give(1, pass.gradient() * pass.input(0) * bend(*this, pass.input(1)));
+                });
 }
 
 }  // namespace pn

@@ -22,14 +22,18 @@ struct Labels {
 };
 
 template <class T>
-Labels read_labels(const Loss& loss, const Array& target, Index classes, const Tensor& class_weights, const Tensor& row_weights) {
+Labels read_labels(const Loss& loss, const Array& target, Index classes, const Tensor& class_weights,
+                   const Tensor& row_weights) {
   const Index rows = target.size();
   const auto fail_on = [&](auto label) {
-    fail(loss.name(), ": label ", label, " is not one of the ", classes, " classes, the whole numbers 0 to ", classes - 1);
+    fail(loss.name(), ": label ", label, " is not one of the ", classes, " classes, the whole numbers 0 to ",
+         classes - 1);
   };
   const Array given = contiguous(target.dtype() == DType::int64 ? target : converted(target, DType::float64));
-  const T *of_class = class_weights ? class_weights.data<T>() : nullptr, *of_row = row_weights ? row_weights.data<T>() : nullptr;
-  Labels labels{Array::empty({rows}, DType::int64), Array::empty({rows}, sizeof(T) == 4 ? DType::float32 : DType::float64)};
+  const T *of_class = class_weights ? class_weights.data<T>() : nullptr,
+          *of_row = row_weights ? row_weights.data<T>() : nullptr;
+  Labels labels{Array::empty({rows}, DType::int64),
+                Array::empty({rows}, sizeof(T) == 4 ? DType::float32 : DType::float64)};
   const auto read = [&](const auto* values) {
     Index* ids = labels.classes.data<Index>();
     T* weights = labels.weights.data<T>();
@@ -37,7 +41,9 @@ Labels read_labels(const Loss& loss, const Array& target, Index classes, const T
     for (Index row = 0; row < rows; ++row) {
       const auto value = values[row];
       const bool is_ignored = value == static_cast<decltype(value)>(loss.ignore_index);
-      if (!is_ignored && !(value >= 0 && value < static_cast<decltype(value)>(classes) && value == static_cast<decltype(value)>(static_cast<Index>(value)))) fail_on(value);
+      if (!is_ignored && !(value >= 0 && value < static_cast<decltype(value)>(classes) &&
+                           value == static_cast<decltype(value)>(static_cast<Index>(value))))
+        fail_on(value);
       ids[row] = is_ignored ? -1 : static_cast<Index>(value);
       weights[row] = is_ignored ? 0 : (of_class ? of_class[ids[row]] : 1) * (of_row ? of_row[row] : 1);
       total += weights[row];
@@ -58,8 +64,9 @@ Tensor counted_rows(const Labels& labels) {
 Tensor negative_log_likelihoods(const Tensor& logs, const Labels& labels) {
   const Index rows = labels.classes.size();
   const Array places = Array::empty({rows, 1}, DType::int64);
-  for (Index row = 0; row < rows; ++row) places.data<Index>()[row] = std::max<Index>(labels.classes.data<Index>()[row], 0);
-  const Tensor picked = reshape(take(logs, along_axis("nll_loss", logs.shape(), 1, places)), {rows});
+  for (Index row = 0; row < rows; ++row)
+    places.data<Index>()[row] = std::max<Index>(labels.classes.data<Index>()[row], 0);
+  const Tensor picked = reshape(gather(logs, 1, Tensor::loose(places)), {rows});
   return where(counted_rows(labels), picked * -Tensor(labels.weights), Tensor::number(0));
 }
 
@@ -77,12 +84,14 @@ Tensor cross_entropy(const Tensor& scores, const Labels& labels, Reduction reduc
   }
   Array losses = Array::empty({rows}, logits.dtype()), slopes;
   if (needs_gradient({scores})) slopes = Array::empty(logits.shape(), logits.dtype());
-  launch(CrossEntropy<T>{rows, logits.shape()[1], logits.data<T>(), labels.classes.data<Index>(), weights, losses.data<T>(), slopes.data<T>()});
+  launch(CrossEntropy<T>{rows, logits.shape()[1], logits.data<T>(), labels.classes.data<Index>(), weights,
+                         losses.data<T>(), slopes.data<T>()});
   if (reduction != Reduction::none) losses = Array::scalar(reduce_all(Reducer::sum, losses), logits.dtype());
   return record({"cross_entropy", kAnyOrder | kKeepsState}, std::move(losses), {keep(scores)}, [=](Backward& pass) {
     if (pass.creates_graph()) {
       return give_composed(pass, [&](const std::vector<Tensor>& inputs) {
-        return reduced_loss(negative_log_likelihoods(log_softmax(inputs[0], 1), labels), reduction, labels.total_weight);
+        return reduced_loss(negative_log_likelihoods(log_softmax(inputs[0], 1), labels), reduction,
+                            labels.total_weight);
       });
     }
     const Tensor& g = pass.gradient();
@@ -120,16 +129,18 @@ Tensor reduced_loss(const Tensor& losses, Reduction reduction, double weight) {
 LossValue class_loss(const Loss& loss, const Tensor& output, const Tensor& target, const Tensor& sample_weights) {
   const char* op = loss.name();
   const int class_axis = output.rank() > 1;
-  if (output.rank() == 0 || output.shape()[class_axis] == 0) fail(op, ": an output of shape ", output.shape(), " has no classes");
+  if (output.rank() == 0 || output.shape()[class_axis] == 0)
+    fail(op, ": an output of shape ", output.shape(), " has no classes");
   const Index classes = output.shape()[class_axis];
   const bool takes_logits = loss.kind == Loss::Kind::cross_entropy;
   if (takes_logits) check_are_logits(output, classes);
   Shape places = output.shape();
   places.erase(class_axis);
-  const bool has_labels = target.shape() == places || (output.rank() == 2 && classes > 1 && target.shape() == Shape{places[0], 1});
+  const bool has_labels =
+      target.shape() == places || (output.rank() == 2 && classes > 1 && target.shape() == Shape{places[0], 1});
   if (!has_labels && !(takes_logits && target.shape() == output.shape())) {
-    fail(op, ": an output of shape ", output.shape(), ", with its classes in dim ", class_axis, ", needs labels of shape ", places,
-         ", got ", target.shape());
+    fail(op, ": an output of shape ", output.shape(), ", with its classes in dim ", class_axis,
+         ", needs labels of shape ", places, ", got ", target.shape());
   }
   if (loss.weight && !(loss.weight.shape() == Shape{classes})) {
     fail(op, ": weight has shape ", loss.weight.shape(), " but there are ", classes, " classes");
@@ -137,11 +148,14 @@ LossValue class_loss(const Loss& loss, const Tensor& output, const Tensor& targe
   if (needs_gradient({loss.weight})) fail(op, ": class weights cannot be trained; detach() them");
 
   const Index rows = places.product();
-  const auto as_rows = [&](const Tensor& x) { return x.rank() == 2 ? x : reshape(move_axis(x, class_axis, x.rank() - 1), {rows, classes}); };
+  const auto as_rows = [&](const Tensor& x) {
+    return x.rank() == 2 ? x : reshape(move_axis(x, class_axis, x.rank() - 1), {rows, classes});
+  };
   const Tensor scores = as_rows(as_float(output));
   const DType dtype = scores.dtype();
   const Tensor class_weights = loss.weight ? contiguous(cast(loss.weight, dtype)) : Tensor();
-  const Tensor row_weights = sample_weights ? contiguous(reshape(spread_over_rows(cast(sample_weights, dtype), places), {rows})) : Tensor();
+  const Tensor row_weights =
+      sample_weights ? contiguous(reshape(spread_over_rows(cast(sample_weights, dtype), places), {rows})) : Tensor();
   const auto weighted = [](const Tensor& x, const Tensor& weights) { return weights ? x * weights : x; };
   const auto finish = [&](const Tensor& value, double weight) {
     return LossValue{loss.reduction == Reduction::none && places.rank() != 1 ? reshape(value, places) : value, weight};
@@ -157,7 +171,8 @@ LossValue class_loss(const Loss& loss, const Tensor& output, const Tensor& targe
   }
   return with_float(dtype, [&]<class T>() {
     const Labels labels = read_labels<T>(loss, target.array(), classes, class_weights, row_weights);
-    if (takes_logits && smoothing == 0) return finish(cross_entropy<T>(scores, labels, loss.reduction), labels.total_weight);
+    if (takes_logits && smoothing == 0)
+      return finish(cross_entropy<T>(scores, labels, loss.reduction), labels.total_weight);
     const Tensor logs = takes_logits ? log_softmax(scores, 1) : scores;
     Tensor losses = negative_log_likelihoods(logs, labels);
     if (smoothing != 0) {

@@ -1,6 +1,7 @@
 #include "ops/dense.h"
 
 #include "array/copy.h"
+#include "base/small_vector.h"
 #include "kernels/copy.h"
 #include "ops/arithmetic.h"
 #include "ops/composed.h"
@@ -129,7 +130,7 @@ class DenseRun {
     Index widths = 0;
     for (int i = first; i < count; ++i) widths += plans_[i].stride;
     const Scratch<T> scratch(rows_ * widths);
-    std::vector<Tensor> gradients(pass.input_count());
+    SmallVector<Tensor, 9> gradients(pass.input_count());
     const auto buffer = [&](int input) {
       return pass.wants(input) ? (gradients[input] = pass.buffer_for(input)).template data<T>() : nullptr;
     };
@@ -177,13 +178,12 @@ Tensor dense(const Tensor& input, std::span<const DenseLayer> layers) {
   return with_float(dtype, [&]<class T>() {
     DenseRun<T> run(x, layers, output, is_training);
     if (!is_training) return Tensor(std::move(output));
-    std::vector<Input> inputs;
-    inputs.reserve(1 + 2 * layers.size());
+    SmallVector<Input, 9> inputs;
     inputs.push_back(keep(x));
     for (const DenseLayer& layer : layers) inputs.push_back(keep(layer.weight)), inputs.push_back(keep(layer.bias));
     const Activation& last = layers.back().activation;
     const unsigned flags = kAnyOrder | kKeepsState | (last && last.function->gradient_reads_output ? kKeepsOutput : 0u);
-    return record({"linear", flags}, std::move(output), inputs, std::move(run));
+    return record({"linear", flags}, std::move(output), {inputs.data(), inputs.size()}, std::move(run));
   });
 }
 

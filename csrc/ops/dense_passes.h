@@ -26,7 +26,8 @@ struct DensePlan {
   bool is_gradient_transposed;  // (out, in)
 
   Nanoseconds cost(Index rows) const {
-    return gemm_cost<T>(rows, out, in) + (activation && !is_relu ? activation.function->value.cost * double(rows * out) : 0);
+    return gemm_cost<T>(rows, out, in) +
+           (activation && !is_relu ? activation.function->value.cost * double(rows * out) : 0);
   }
 };
 
@@ -37,25 +38,40 @@ class DensePasses {
       : layers_(layers), rows_(rows), is_training_(is_training) {}
 
   void forward() const {
-    share_rows(0, count(), false, [this](int index, Range rows) {
-      const DensePlan<T>& layer = layers_[index];
-      launch(Gemm<T>{rows.size(), layer.out, layer.in, layer.x.from(rows.begin, 0), layer.weights, layer.sums + rows.begin * layer.stride,
-                     layer.stride, {.relu = layer.is_relu, .bias = layer.bias}, true});
-      if (layer.activation && !layer.is_relu) apply(layer, layer.activation.function->value, rows, layer.y, layer.sums, nullptr);
+    share_rows(0, count(), false, [layers = layers_](int index, Range rows) {
+      const DensePlan<T>& layer = layers[index];
+      launch(Gemm<T>{rows.size(),
+                     layer.out,
+                     layer.in,
+                     layer.x.from(rows.begin, 0),
+                     layer.weights,
+                     layer.sums + rows.begin * layer.stride,
+                     layer.stride,
+                     {.relu = layer.is_relu, .bias = layer.bias},
+                     true});
+      if (layer.activation && !layer.is_relu)
+        apply(layer, layer.activation.function->value, rows, layer.y, layer.sums, nullptr);
     });
   }
 
   // From the gradient of the last layer's output, down to layer `first`'s sums, and to the input if that is not null.
   void backward(const T* output_gradient, int first, T* input_gradient) const {
     if (layers_.back().activation) pass_activation(layers_.back(), {0, rows_}, output_gradient);
-    share_rows(input_gradient ? 0 : first + 1, count(), true, [this, input_gradient](int index, Range rows) {
-      const DensePlan<T>&layer = layers_[index], *below = index > 0 ? &layers_[index - 1] : nullptr;
-      const Index stride = below ? below->stride : layer.in, at = rows.begin * stride;
-      launch(Gemm<T>{rows.size(), layer.in, layer.out, {layer.sums_gradient + rows.begin * layer.stride, layer.stride},
-                     layer.weights.transposed(), (below ? below->sums_gradient : input_gradient) + at, stride,
-                     {.gate = below && below->is_relu ? below->y + at : nullptr}, true});
-      if (below && below->activation && !below->is_relu) pass_activation(*below, rows, below->sums_gradient);
-    });
+    share_rows(input_gradient ? 0 : first + 1, count(), true,
+               [layers = layers_, input_gradient](int index, Range rows) {
+                 const DensePlan<T>&layer = layers[index], *below = index > 0 ? &layers[index - 1] : nullptr;
+                 const Index stride = below ? below->stride : layer.in, at = rows.begin * stride;
+                 launch(Gemm<T>{rows.size(),
+                                layer.in,
+                                layer.out,
+                                {layer.sums_gradient + rows.begin * layer.stride, layer.stride},
+                                layer.weights.transposed(),
+                                (below ? below->sums_gradient : input_gradient) + at,
+                                stride,
+                                {.gate = below && below->is_relu ? below->y + at : nullptr},
+                                true});
+                 if (below && below->activation && !below->is_relu) pass_activation(*below, rows, below->sums_gradient);
+               });
     parameter_gradients(first);
   }
 
@@ -71,7 +87,8 @@ class DensePasses {
   // Cutting by rows makes each thread read all the weights, and in training they come fresh from another core.
   bool is_cut_by_rows(const DensePlan<T>& layer, int threads) const {
     const Index bytes = layer.in * layer.out * Index{sizeof(T)};
-    return bytes <= 16 << 10 || layer.in * threads <= 4 * rows_ || (!is_training_ && bytes <= 512 << 10 && rows_ >= 8 * threads);
+    return bytes <= 16 << 10 || layer.in * threads <= 4 * rows_ ||
+           (!is_training_ && bytes <= 512 << 10 && rows_ >= 8 * threads);
   }
 
   // Calls body(layer, rows) for the layers from `first` to before `last`, in order or in reverse, and for all rows.
@@ -90,7 +107,8 @@ class DensePasses {
         body(at(end++), {0, rows_});
         continue;
       }
-      parallel_for(rows_, run_cost, [=](Index top, Index bottom) {
+      parallel_for(rows_, run_cost, [=, layers = layers_](Index top, Index bottom) {
+        prefetch(layers);
         const Index blocks = bottom - top < 2 * block ? 1 : (bottom - top) / block;
         for (Index piece = 0; piece < blocks; ++piece) {
           const Range rows = share(bottom - top, piece, blocks, 6);
@@ -101,7 +119,8 @@ class DensePasses {
   }
 
   // Runs over the rows' padding too, which nothing reads.
-  static void apply(const DensePlan<T>& layer, const Pointwise& function, Range rows, T* out, const T* first, const T* second) {
+  static void apply(const DensePlan<T>& layer, const Pointwise& function, Range rows, T* out, const T* first,
+                    const T* second) {
     parallel_for(rows.size(), function.cost * double(rows.size() * layer.stride), [&](Index begin, Index end) {
       const Index at = (rows.begin + begin) * layer.stride;
       const T* operands[] = {first + at, second ? second + at : nullptr};
@@ -123,28 +142,36 @@ class DensePasses {
     };
     Nanoseconds rest = 0;
     for (const DensePlan<T>& layer : layers_.subspan(first)) {
-      is_cut_by_gemm(layer) ? parameter_gradient(layer, 0, 1) : void(rest += layer.cost(rows_));
+      is_cut_by_gemm(layer) ? parameter_gradient(layer, rows_, 0, 1) : void(rest += layer.cost(rows_));
     }
     const int parts = threads_for(rest);
-    parallel_parts(parts, [=, this](int part) {
-      for (const DensePlan<T>& layer : layers_.subspan(first)) {
-        if (!is_cut_by_gemm(layer)) parameter_gradient(layer, part, parts);
+    parallel_parts(parts, [=, layers = layers_.subspan(first), rows = rows_](int part) {
+      prefetch(layers);
+      for (const DensePlan<T>& layer : layers) {
+        if (!is_cut_by_gemm(layer)) parameter_gradient(layer, rows, part, parts);
       }
     });
   }
 
-  void parameter_gradient(const DensePlan<T>& layer, int part, int parts) const {
+  static void parameter_gradient(const DensePlan<T>& layer, Index rows, int part, int parts) {
     const Matrix<const T> sums{layer.sums_gradient, layer.stride};
     if (layer.weights_gradient) {
       const bool turns = layer.is_gradient_transposed;
       const Index width = turns ? layer.in : layer.out;
       const Range own = share(turns ? layer.out : layer.in, part, parts);
-      launch(Gemm<T>{own.size(), width, rows_, (turns ? sums : layer.x).transposed().from(own.begin, 0), turns ? layer.x : sums,
-                     layer.weights_gradient + own.begin * width, width, {}, true});
+      launch(Gemm<T>{own.size(),
+                     width,
+                     rows,
+                     (turns ? sums : layer.x).transposed().from(own.begin, 0),
+                     turns ? layer.x : sums,
+                     layer.weights_gradient + own.begin * width,
+                     width,
+                     {},
+                     true});
     }
     if (layer.bias_gradient && part == 0) {
       const T one = 1;
-      launch(Gemm<T>{1, layer.out, rows_, {&one, 0, 0}, sums, layer.bias_gradient, layer.out});
+      launch(Gemm<T>{1, layer.out, rows, {&one, 0, 0}, sums, layer.bias_gradient, layer.out});
     }
   }
 

@@ -1,6 +1,10 @@
 #include "ops/indexing.h"
 
+#include <memory>
+
+#include "array/along_axis.h"
 #include "array/copy.h"
+#include "array/selection.h"
 #include "ops/operands.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
@@ -9,6 +13,20 @@ namespace pn {
 namespace {
 
 constexpr unsigned kMoves = kAnyOrder | kMovesValues;
+
+// Fills at least what lies outside a view of a contiguous array. Around a large box, that is only its margins.
+void fill_around(const Array& whole, const Array& inside, double value) {
+  const bool is_box = inside.rank() == whole.rank() && inside.strides() == whole.strides();
+  if (!is_box || inside.size() < (1 << 15)) return fill(whole, value);
+  Index offset = (inside.data<char>() - whole.data<char>()) / size_of(whole.dtype());
+  Array rest = whole;
+  for (int axis = 0; axis < whole.rank(); offset %= whole.strides()[axis++]) {
+    const Index begin = offset / whole.strides()[axis], end = begin + inside.shape()[axis];
+    fill(rest.sliced(axis, 0, begin), value);
+    fill(rest.sliced(axis, end, whole.shape()[axis] - end), value);
+    rest = rest.sliced(axis, begin, end - begin);
+  }
+}
 
 // `window` makes a view of an Array in which no element repeats. These two ops are each other's gradient.
 template <class Window>
@@ -23,11 +41,15 @@ Tensor look_through(const Op& op, const Tensor& x, const Window& window) {
 
 template <class Window>
 Tensor surround(const Op& op, const Tensor& x, const Shape& shape, double value, const Window& window) {
-  Array whole = full(shape, value, x.dtype());
-  copy_into(window(whole), x.array());
+  Array whole = Array::empty(shape, x.dtype());
+  const Array inside = window(whole);
+  fill_around(whole, inside, value);
+  copy_into(inside, x.array());
   return record(op, std::move(whole), {x},
                 [window](Backward& pass) { pass.give(0, look_through({"slice", kMoves}, pass.gradient(), window)); });
 }
+
+using Picks = std::shared_ptr<const Selection>;
 
 // The view that ints, slices and new axes make, and what the id arrays then pick from it.
 struct Resolved {
@@ -69,10 +91,19 @@ Resolved resolve(const Tensor& x, const Subscripts& subscripts) {
   return resolved;
 }
 
-// `inputs` starts with x. The others are the ids, for a Recorder.
-Tensor take_by(const char* name, Index axis, const Tensor& x, const Picks& picks, Inputs inputs) {
-  return record({name, kMoves | kKeepsState, {{"axis", axis}}}, picks->take(x.array()), inputs,
-                [picks](Backward& pass) { pass.give(0, scatter(pass.gradient(), picks)); });
+// These two are each other's gradient. `inputs` starts with x; the others are the ids, for a Recorder.
+Tensor put_back(const Tensor& values, const Picks& picks);
+
+Tensor take(const Tensor& x, const Picks& picks, Inputs inputs) {
+  return record({"index", kMoves | kKeepsState, {{"axis", Index{picks->first_axis()}}}}, picks->take(x.array()), inputs,
+                [picks](Backward& pass) { pass.give(0, put_back(pass.gradient(), picks)); });
+}
+
+Tensor put_back(const Tensor& values, const Picks& picks) {
+  Array whole = full(picks->whole_shape(), 0, values.dtype());
+  picks->add(whole, values.array());
+  return record({"index_gradient", kAnyOrder | kKeepsState}, std::move(whole), {values},
+                [picks](Backward& pass) { pass.give(0, take(pass.gradient(), picks, {pass.gradient()})); });
 }
 
 // Each element's place in row-major order. Subscripted, it tells a Recorder where an assignment writes.
@@ -140,21 +171,11 @@ Tensor pad(const Tensor& input, const std::vector<Index>& widths, double value) 
                   });
 }
 
-Picks along_axis(const char* op, const Shape& shape, int axis, const Array& places) {
-  std::vector<Array> ids;
-  for (int other = 0; other < shape.rank(); ++other) {
-    ids.push_back(other == axis ? places : positions_along(other, shape.rank(), places.shape()[other]));
-  }
-  return std::make_shared<Selection>(op, shape, 0, ids, false);
-}
-
-Tensor take(const Tensor& x, const Picks& picks) { return take_by("take", picks->first_axis(), x, picks, {x}); }
-
-Tensor scatter(const Tensor& values, const Picks& picks) {
-  Array whole = full(picks->whole_shape(), 0, values.dtype());
-  picks->add(whole, values.array());
+Tensor scatter(const Tensor& values, const Shape& shape, int axis, const Array& places) {
+  Array whole = full(shape, 0, values.dtype());
+  add_along(whole, axis, places, values.array());
   return record({"scatter", kAnyOrder | kKeepsState}, std::move(whole), {values},
-                [picks](Backward& pass) { pass.give(0, take(pass.gradient(), picks)); });
+                [=](Backward& pass) { pass.give(0, gather(pass.gradient(), axis, Tensor::loose(places))); });
 }
 
 Tensor gather(const Tensor& x, Index dim, const Tensor& index) {
@@ -163,8 +184,12 @@ Tensor gather(const Tensor& x, Index dim, const Tensor& index) {
   for (int other = 0; fits && other < x.rank(); ++other)
     fits = other == axis || index.shape()[other] <= x.shape()[other];
   if (!fits) fail("gather: an index of shape ", index.shape(), " does not fit shape ", x.shape(), " outside dim ", dim);
-  const Picks picks = along_axis("gather", x.shape(), axis, as_ids("gather", "index", index.array()));
-  return take_by("gather", axis, x, picks, {x, index});
+  Array places = as_ids("gather", "index", index.array());
+  if (needs_gradient({x})) places = owned(places);
+  return record({"gather", kMoves | kKeepsState, {{"axis", Index{axis}}}},
+                take_along("gather", x.array(), axis, places), {x, index}, [=, shape = x.shape()](Backward& pass) {
+                  pass.give(0, scatter(pass.gradient(), shape, axis, places));
+                });
 }
 
 Tensor subscript(const Tensor& x, const Subscripts& subscripts) {
@@ -172,7 +197,7 @@ Tensor subscript(const Tensor& x, const Subscripts& subscripts) {
   if (!picks) return view.is(x) ? alias(x) : view;
   std::vector<Input> inputs{view};
   inputs.insert(inputs.end(), ids.begin(), ids.end());
-  return take_by("index", picks->first_axis(), view, picks, inputs);
+  return take(view, picks, inputs);
 }
 
 void write_subscript(const Array& x, const Subscripts& subscripts, const Array& given) {

@@ -1,10 +1,9 @@
 // Ops that pick parts of a tensor, and those that put parts back.
 #pragma once
 
-#include <memory>
 #include <variant>
+#include <vector>
 
-#include "array/selection.h"
 #include "autograd/tensor.h"
 
 namespace pn {
@@ -20,14 +19,9 @@ Tensor select(const Tensor& x, int axis, Index index);
 // `widths` holds (before, after) for the last dimension, then for the one before it... A negative width crops.
 Tensor pad(const Tensor& x, const std::vector<Index>& widths, double value);
 
-using Picks = std::shared_ptr<const Selection>;
-
-// The elements that gather(axis, places) reads.
-Picks along_axis(const char* op, const Shape& shape, int axis, const Array& places);
-Tensor take(const Tensor& x, const Picks& picks);
-// Zeros, with the values added at the picks: the gradient of take().
-Tensor scatter(const Tensor& values, const Picks& picks);
 Tensor gather(const Tensor& x, Index dim, const Tensor& index);
+// Zeros of `shape`, with the values added where gather() would read them: its gradient.
+Tensor scatter(const Tensor& values, const Shape& shape, int axis, const Array& places);
 
 // What stands between two commas in x[...]. A Tensor holds int64 ids.
 struct NewAxis {};

@@ -18,8 +18,9 @@ namespace {
 using Kind = Loss::Kind;
 
 const PointwiseFunction& function_of(Kind kind) {
-  static const PointwiseFunction* const functions[] = {&pointwise("squared_error"), &pointwise("absolute_error"), &pointwise("huber"),
-                                                       &pointwise("binary_cross_entropy"), &pointwise("logistic_loss")};
+  static const PointwiseFunction* const functions[] = {&pointwise("squared_error"), &pointwise("absolute_error"),
+                                                       &pointwise("huber"), &pointwise("binary_cross_entropy"),
+                                                       &pointwise("logistic_loss")};
   return *functions[static_cast<int>(kind)];
 }
 
@@ -28,7 +29,8 @@ Tensor composed(Kind kind, double delta, const Tensor& x, const Tensor& y) {
   if (kind == Kind::bce_with_logits) return Activation("softplus", {1, kNoBound})(x) - x * y;
   if (kind == Kind::bce) {
     const auto floored_log = [](const Tensor& p) {
-      return where(p.detached(), clamp(log(where(p.detached(), p, Tensor::number(1))), -100, kNoBound), Tensor::number(-100));
+      return where(p.detached(), clamp(log(where(p.detached(), p, Tensor::number(1))), -100, kNoBound),
+                   Tensor::number(-100));
     };
     return -((1 - y) * floored_log(1 - x) + y * floored_log(x));
   }
@@ -96,9 +98,12 @@ LossValue elementwise_loss(const Loss& loss, const Tensor& output, const Tensor&
   if (!loss.weight && !loss.pos_weight && !row_weights && loss.reduction != Reduction::none) {
     return {compare(loss, x, y, loss.reduction == Reduction::mean ? count : 1), count};
   }
-  const auto against = [&](double label) { return compare(loss, x, Tensor(Array::scalar(label, dtype).expanded(x.shape()))); };
-  Tensor losses = loss.pos_weight ? fitted_weight(op, "pos_weight", loss.pos_weight, x) * y * against(1) + (1 - y) * against(0)
-                                  : compare(loss, x, y);
+  const auto against = [&](double label) {
+    return compare(loss, x, Tensor(Array::scalar(label, dtype).expanded(x.shape())));
+  };
+  Tensor losses = loss.pos_weight
+                      ? fitted_weight(op, "pos_weight", loss.pos_weight, x) * y * against(1) + (1 - y) * against(0)
+                      : compare(loss, x, y);
   if (loss.weight) losses = losses * fitted_weight(op, "weight", loss.weight, x);
   if (row_weights) {
     const Tensor weights = spread_over_rows(cast(row_weights, dtype), x.shape());
@@ -111,8 +116,9 @@ LossValue elementwise_loss(const Loss& loss, const Tensor& output, const Tensor&
 }  // namespace
 
 const char* Loss::name() const {
-  constexpr const char* kNames[] = {"mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits",
-                                    "nll_loss", "cross_entropy"};
+  constexpr const char* kNames[] = {
+      "mse_loss", "l1_loss",      "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits",
+      "nll_loss", "cross_entropy"};
   return kNames[static_cast<int>(kind)];
 }
 

@@ -20,10 +20,13 @@ Matrix<const T> last_two_axes(const Array& array) {
 template <class T>
 void multiply_stacks(const Array& a, const Array& b, const Array& c, bool same_in_any_batch) {
   const Index rows = c.shape()[c.rank() - 2], columns = c.shape().back(), depth = a.shape().back();
-  const Gemm<T> first{rows, columns, depth, last_two_axes<T>(a), last_two_axes<T>(b), c.data<T>(), columns, {}, same_in_any_batch};
+  const Gemm<T> first{rows,        columns, depth, last_two_axes<T>(a), last_two_axes<T>(b),
+                      c.data<T>(), columns, {},    same_in_any_batch};
   if (c.rank() == 2) return launch(first);
   const Shape batch = batch_of(c.shape());
-  const auto strides_of = [&](const Array& array) { return array.view(batch_of(array.shape()), batch_of(array.strides())).strides_for(batch); };
+  const auto strides_of = [&](const Array& array) {
+    return array.view(batch_of(array.shape()), batch_of(array.strides())).strides_for(batch);
+  };
   const Shape a_strides = strides_of(a), b_strides = strides_of(b), c_strides = strides_of(c);
   const Walk<3> walk(batch, {&c_strides, &a_strides, &b_strides});
   const auto multiply = [&](Index begin, Index end) {
@@ -67,13 +70,17 @@ Tensor product(const Tensor& a, const Tensor& b, bool same_in_any_batch) {
     if (b.rank() == 2) return multiply_stacks<T>(as_rows(a.array()), b.array(), as_rows(c), same_in_any_batch);
     multiply_stacks<T>(a.array(), b.array(), c, same_in_any_batch);
   });
-  const auto is_transposed = [](const Tensor& x) { return x.array().strides().back() > 1 && x.array().strides()[x.rank() - 2] == 1; };
+  const auto is_transposed = [](const Tensor& x) {
+    return x.array().strides().back() > 1 && x.array().strides()[x.rank() - 2] == 1;
+  };
   return record({"matmul", kAnyOrder}, std::move(c), {keep(a, b.requires_grad()), keep(b, a.requires_grad())},
-                [a_shape = a.shape(), b_shape = b.shape(), turns_a = is_transposed(a), turns_b = is_transposed(b)](Backward& pass) {
+                [a_shape = a.shape(), b_shape = b.shape(), turns_a = is_transposed(a),
+                 turns_b = is_transposed(b)](Backward& pass) {
                   const Tensor& g = pass.gradient();
                   if (pass.wants(0)) pass.give(0, sum_to(product_like(turns_a, g, swapped(pass.input(1))), a_shape));
                   if (!pass.wants(1)) return;
-                  if (b_shape.rank() == 2) return pass.give(1, product_like(turns_b, swapped(as_rows(pass.input(0))), as_rows(g)));
+                  if (b_shape.rank() == 2)
+                    return pass.give(1, product_like(turns_b, swapped(as_rows(pass.input(0))), as_rows(g)));
                   pass.give(1, sum_to(product_like(turns_b, swapped(pass.input(0)), g), b_shape));
                 });
 }
@@ -86,7 +93,8 @@ Tensor matmul(const Tensor& left, const Tensor& right) {
   }
   const DType dtype = common_dtype("matmul", {left, right});
   const Tensor a = cast(left, dtype), b = cast(right, dtype);
-  const Tensor c = product(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b, mode.is_evaluating);
+  const Tensor c =
+      product(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b, mode.is_evaluating);
   Shape added;
   if (a.rank() == 1) added.push_back(-2);
   if (b.rank() == 1) added.push_back(-1);

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "array/copy.h"
-#include "array/selection.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
 #include "ops/indexing.h"
@@ -42,7 +41,8 @@ const char* name_of(Reducer reducer) { return reducer == Reducer::max ? "max" : 
 
 Reduced nonempty(Reducer reducer, const Tensor& x, const Shape& dims, bool keepdim) {
   const Reduced reduced(name_of(reducer), x.shape(), dims, keepdim);
-  if (reduced.count == 0) fail(name_of(reducer), ": there are no values along dims ", reduced.axes, " of shape ", x.shape());
+  if (reduced.count == 0)
+    fail(name_of(reducer), ": there are no values along dims ", reduced.axes, " of shape ", x.shape());
   return reduced;
 }
 
@@ -67,7 +67,8 @@ AxisSet checked_axes(const char* op, const Shape& dims, int rank) {
 Tensor sum(const Tensor& input, const Shape& dims, bool keepdim) {
   const Tensor x = as_float(input);
   const Reduced reduced("sum", x.shape(), dims, keepdim);
-  return record({"sum", kAnyOrder, {{"axes", &reduced.axes}, {"keepdim", Index{keepdim}}}}, reduced.compute(Reducer::sum, x), {x},
+  return record({"sum", kAnyOrder, {{"axes", &reduced.axes}, {"keepdim", Index{keepdim}}}},
+                reduced.compute(Reducer::sum, x), {x},
                 [reduced](Backward& pass) { pass.give(0, reduced.spread(pass.gradient())); });
 }
 
@@ -76,8 +77,9 @@ Tensor mean(const Tensor& input, const Shape& dims, bool keepdim) {
   const Tensor x = as_float(input);
   const Reduced reduced("mean", x.shape(), dims, keepdim);
   const Array totals = reduced.compute(Reducer::sum, x), count = Array::scalar(double(reduced.count), x.dtype());
-  return record({"mean", kAnyOrder, {{"axes", &reduced.axes}, {"keepdim", Index{keepdim}}}}, map(divide, {totals, count}), {x},
-                [reduced](Backward& pass) { pass.give(0, reduced.spread(1 / double(reduced.count) * pass.gradient())); });
+  return record(
+      {"mean", kAnyOrder, {{"axes", &reduced.axes}, {"keepdim", Index{keepdim}}}}, map(divide, {totals, count}), {x},
+      [reduced](Backward& pass) { pass.give(0, reduced.spread(1 / double(reduced.count) * pass.gradient())); });
 }
 
 Tensor variance(const Tensor& x, const Shape& dims, double correction, bool keepdim) {
@@ -94,17 +96,20 @@ Tensor variance(const Tensor& x, const Shape& dims, double correction, bool keep
 Tensor standard_deviation(const Tensor& x, const Shape& dims, double correction, bool keepdim) {
   const Tensor spread = variance(x, dims, correction, keepdim);
   // Where all values are equal the gradient is 0, as in PyTorch, and not 0 / 0.
-  return record({"sqrt", kAnyOrder | kKeepsOutput}, map(pointwise("sqrt").value, {spread.array()}), {spread}, [](Backward& pass) {
-    const Tensor varies(pass.output_array());
-    pass.give(0, where(varies, pass.gradient() / where(varies, 2 * pass.output(), Tensor::number(1)), Tensor::number(0)));
-  });
+  return record(
+      {"sqrt", kAnyOrder | kKeepsOutput}, map(pointwise("sqrt").value, {spread.array()}), {spread}, [](Backward& pass) {
+        const Tensor varies(pass.output_array());
+        pass.give(
+            0, where(varies, pass.gradient() / where(varies, 2 * pass.output(), Tensor::number(1)), Tensor::number(0)));
+      });
 }
 
 Tensor logsumexp(const Tensor& x, const Shape& dims, bool keepdim) {
   const Reduced reduced("logsumexp", x.shape(), dims, keepdim);
   if (reduced.count == 0) return log(sum(x, dims, keepdim));
   // An infinite peak must not be subtracted from itself.
-  const double largest = x.dtype() == DType::float64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  const double largest =
+      x.dtype() == DType::float64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
   const Tensor peak = clamp(extreme(Reducer::max, x.detached(), dims, true), -largest, largest);
   const Tensor result = log(sum(exp(x - peak), dims, true)) + peak;
   return keepdim ? result : squeeze(result, reduced.axes);
@@ -129,11 +134,11 @@ Extremes find_extremes(Reducer reducer, const Tensor& input, Index dim, bool kee
   const Reduced reduced = nonempty(reducer, x, {dim}, keepdim);
   const int axis = static_cast<int>(reduced.axes[0]);
   const Array peaks = reduce(reducer, x.array(), reduced.set), places = find_first(x.array(), axis, peaks);
-  const Tensor values = record({name_of(reducer), kAnyOrder | kKeepsState, {{"axes", &reduced.axes}, {"keepdim", Index{keepdim}}}},
-                               reshaped(peaks, reduced.output), {x}, [reduced, axis, places](Backward& pass) {
-                                 const auto picks = along_axis("max", reduced.input, axis, places);
-                                 pass.give(0, scatter(reshape(pass.gradient(), reduced.kept), picks));
-                               });
+  const Tensor values =
+      record({name_of(reducer), kAnyOrder | kKeepsState, {{"axes", &reduced.axes}, {"keepdim", Index{keepdim}}}},
+             reshaped(peaks, reduced.output), {x}, [reduced, axis, places](Backward& pass) {
+               pass.give(0, scatter(reshape(pass.gradient(), reduced.kept), reduced.input, axis, places));
+             });
   return {values, reshaped(values.requires_grad() ? copy_of(places) : places, reduced.output)};
 }
 

@@ -35,7 +35,9 @@ Shape completed(const char* op, const Shape& wanted, Index count, const Shape& i
 
 Tensor alias(const Tensor& x) { return same_values("alias", x, x.array()); }
 Tensor clone(const Tensor& x) { return same_values("clone", x, copy_of(x.array())); }
-Tensor contiguous(const Tensor& x) { return x.array().is_contiguous() ? x : same_values("clone", x, contiguous(x.array())); }
+Tensor contiguous(const Tensor& x) {
+  return x.array().is_contiguous() ? x : same_values("clone", x, contiguous(x.array()));
+}
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return reshaped_by({"reshape", kMoves, {{"shape", &shape}}}, x, completed("reshape", shape, x.size(), x.shape()));
@@ -139,16 +141,17 @@ Tensor cat(const std::vector<Tensor>& tensors, Index dim) {
     copy_into(joined.sliced(axis, start, piece.shape()[axis]), piece.array());
     start += piece.shape()[axis];
   }
-  return record({"cat", kAnyOrder, {{"axis", Index{axis}}}}, std::move(joined), std::vector<Input>(pieces.begin(), pieces.end()),
-                [axis, sizes = std::move(sizes)](Backward& pass) {
-                  for (int i = 0; Tensor & piece : split(pass.gradient(), sizes, axis)) pass.give(i++, std::move(piece));
+  return record({"cat", kAnyOrder, {{"axis", Index{axis}}}}, std::move(joined),
+                std::vector<Input>(pieces.begin(), pieces.end()), [axis, sizes = std::move(sizes)](Backward& pass) {
+                  for (int i = 0; Tensor& piece : split(pass.gradient(), sizes, axis)) pass.give(i++, std::move(piece));
                 });
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, Index dim) {
   std::vector<Tensor> slabs;
   for (const Tensor& tensor : tensors) {
-    if (!(tensor.shape() == tensors[0].shape())) fail("stack: shapes ", tensors[0].shape(), " and ", tensor.shape(), " differ");
+    if (!(tensor.shape() == tensors[0].shape()))
+      fail("stack: shapes ", tensors[0].shape(), " and ", tensor.shape(), " differ");
     slabs.push_back(unsqueeze(tensor, checked_axis("stack", dim, tensor.rank() + 1)));
   }
   return cat(slabs, dim);
@@ -163,16 +166,18 @@ std::vector<Tensor> split(const Tensor& x, const std::vector<Index>& sizes, Inde
     pieces.emplace_back(x.array().sliced(axis, x.shape()[axis] - left, size));
     left -= size;
   }
-  if (left != 0 || pieces.size() != sizes.size()) fail("split: the sizes do not add up to dim ", dim, " of shape ", x.shape());
-  Node::record({"split", kMoves, {{"axis", Index{axis}}}}, pieces, {x},
-               [axis, sizes, shape = x.shape(), dtype = x.dtype()](Backward& pass) mutable {
-                 std::vector<Tensor> parts;
-                 for (int i = 0; i < static_cast<int>(sizes.size()); ++i) {
-                   shape[axis] = sizes[i];
-                   parts.push_back(pass.gradient(i) ? pass.gradient(i) : Tensor(Array::scalar(0, dtype).expanded(shape)));
-                 }
-                 pass.give(0, cat(parts, axis));
-               });
+  if (left != 0 || pieces.size() != sizes.size())
+    fail("split: the sizes do not add up to dim ", dim, " of shape ", x.shape());
+  Node::record(
+      {"split", kMoves, {{"axis", Index{axis}}}}, pieces, {x},
+      [axis, sizes, shape = x.shape(), dtype = x.dtype()](Backward& pass) mutable {
+        std::vector<Tensor> parts;
+        for (int i = 0; i < static_cast<int>(sizes.size()); ++i) {
+          shape[axis] = sizes[i];
+          parts.push_back(pass.gradient(i) ? pass.gradient(i) : Tensor(Array::scalar(0, dtype).expanded(shape)));
+        }
+        pass.give(0, cat(parts, axis));
+      });
   return pieces;
 }
 

@@ -1,4 +1,6 @@
 // The extension module, and the settings of the process: instruction set, threads and random state.
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "base/random.h"
@@ -17,6 +19,17 @@ void translate(std::exception_ptr error) {
   } catch (const MemoryError& too_large) {
     py::set_error(PyExc_MemoryError, too_large.what());
   }
+}
+
+// At exit, Python ends a daemon thread that asks for the GIL by unwinding it, which aborts inside a C++ destructor.
+// Such a thread waits for the process to end instead, as it does by itself from Python 3.14.
+void park_daemon_threads_at_exit() {
+  static const auto main_thread =
+      py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
+  static const std::terminate_handler before = std::set_terminate([] {
+    while (!Py_IsInitialized() && PyThread_get_thread_ident() != main_thread) pause();
+    before();
+  });
 }
 
 void bind_settings(py::module_& module) {
@@ -50,6 +63,7 @@ void bind_settings(py::module_& module) {
 PYBIND11_MODULE(_core, module) {
   using namespace pn;
   py::register_local_exception_translator(translate);
+  park_daemon_threads_at_exit();
   const char* isa = std::getenv("PYNEURAL_ISA");
   choose_isa(isa ? isa : "");
   for (const auto bind :

@@ -1,4 +1,5 @@
 // Rearranging and indexing.
+#include "autograd/mode.h"
 #include "ops/indexing.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
@@ -80,6 +81,19 @@ Tensor view(const Tensor& x, const Shape& shape) {
   return result;
 }
 
+Tensor get_item(const Tensor& x, py::handle key) {
+  // One list of places is several times quicker to find and to follow than one for each of a mask's dimensions.
+  if (py::isinstance<py::array_t<bool>>(key) && !mode.recorder) {
+    const Shape mask = borrow(key).shape();
+    if (mask.rank() > 1 && mask.rank() <= x.rank() && std::equal(mask.begin(), mask.end(), x.shape().begin())) {
+      return get_item(flatten(x, 0, mask.rank() - 1), py::object(key.attr("ravel")()));
+    }
+  }
+  const Subscripts subscripts = load_subscripts(key, x.shape());
+  py::gil_scoped_release release;
+  return subscript(x, subscripts);
+}
+
 }  // namespace
 
 void bind_shapes(py::module_& module) {
@@ -131,11 +145,7 @@ void bind_shapes(py::module_& module) {
 
   def_op(module, "gather", gather, "input"_a, "dim"_a, "index"_a, ReleaseGil());
   module.def("pad", pad, ReleaseGil());
-  def_method(module, "__getitem__", [](const Tensor& x, py::handle key) {
-    const Subscripts subscripts = load_subscripts(key, x.shape());
-    py::gil_scoped_release release;
-    return subscript(x, subscripts);
-  });
+  def_method(module, "__getitem__", get_item);
 }
 
 }  // namespace pn

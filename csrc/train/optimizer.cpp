@@ -1,10 +1,12 @@
 #include "train/optimizer.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "array/copy.h"
 #include "array/map.h"
 #include "array/reduce.h"
+#include "base/small_vector.h"
 #include "parallel/team.h"
 
 namespace pn {
@@ -66,7 +68,7 @@ void for_own_shares(std::size_t arrays, const Count& count_of, int part, int par
 }
 
 // Squares can overflow where the values do not.
-double careful_norm(const std::vector<Tensor>& gradients) {
+double careful_norm(std::span<const Tensor> gradients) {
   double peak = 0;
   for (const Tensor& gradient : gradients) {
     for (const Reducer reducer : {Reducer::min, Reducer::max}) {
@@ -87,39 +89,42 @@ double careful_norm(const std::vector<Tensor>& gradients) {
 
 double gradient_norm(std::span<const Tensor> parameters) {
   // The sum is made of fixed blocks, so that it does not depend on which thread takes which.
-  constexpr Index kBlock = 2048;
-  std::vector<Tensor> gradients;
-  gradients.reserve(parameters.size());
+  constexpr Index kBlock = SquareBlocks<float>::kBlock;
+  // Other cores read only this table: following a Tensor's pointers would cost them a far miss at each.
+  struct Values {
+    const void* data;
+    Index count;
+    DType dtype;
+  };
+  SmallVector<Tensor, 16> gradients;
+  SmallVector<Values, 16> table;
   Index count = 0, blocks = 0;
   for (const Tensor& parameter : parameters) {
     Tensor gradient = parameter.grad();
     if (!gradient) continue;
-    count += gradient.size();
-    blocks += ceil_div(gradient.size(), kBlock);
-    gradients.push_back(gradient.array().is_dense() ? std::move(gradient) : Tensor(copy_of(gradient.array())));
+    if (!gradient.array().is_dense()) gradient = Tensor(copy_of(gradient.array()));
+    const Index size = gradient.size();
+    table.push_back({gradient.array().data(), size, gradient.dtype()});
+    gradients.push_back(std::move(gradient));
+    count += size;
+    blocks += ceil_div(size, kBlock);
   }
-  const Scratch<double> sums(blocks);
+  SmallVector<double, 64> sums(blocks);
   const int parts = threads_for(0.06 * double(count));
-  parallel_parts(parts, [&gradients, parts, sums = sums.data()](int part) {
-    double* own = sums;
-    for (const Tensor& gradient : gradients) {
-      const Index size = gradient.size(), pieces = ceil_div(size, kBlock);
-      const Range range = share(pieces, part, parts);
-      with_float(gradient.dtype(), [&]<class T>() {
-        for (Index piece = range.begin; piece < range.end; ++piece) {
-          T sum;
-          launch(Reduce<T>{Reducer::sum_of_squares,
-                           {1, std::min(Index{kBlock}, size - piece * kBlock), 1},
-                           gradient.data<T>() + piece * kBlock,
-                           &sum});
-          own[piece] = sum;
-        }
+  parallel_parts(parts, [arrays = std::span<const Values>(table), parts, first = sums.data()](int part) {
+    prefetch(arrays);
+    double* own = first;
+    for (const Values& values : arrays) {
+      const Range range =
+          values.count > kBlock ? share(values.count, part, parts, kBlock) : Range{0, part == 0 ? values.count : 0};
+      with_float(values.dtype, [&]<class T>() {
+        launch(SquareBlocks<T>{range.size(), static_cast<const T*>(values.data) + range.begin,
+                               own + range.begin / kBlock});
       });
-      own += pieces;
+      own += ceil_div(values.count, kBlock);
     }
   });
-  double total = 0;
-  for (Index block = 0; block < blocks; ++block) total += sums[block];
+  const double total = std::accumulate(sums.begin(), sums.end(), 0.0);
   return std::isfinite(total) ? std::sqrt(total) : careful_norm(gradients);
 }
 
@@ -135,8 +140,7 @@ void Optimizer::zero_grad() const {
 }
 
 void Optimizer::step(double gradient_scale) {
-  std::vector<Sweep> sweeps;
-  sweeps.reserve(parameters_.size());
+  SmallVector<Sweep, 16> sweeps;
   std::vector<Array> copies;
   std::vector<std::pair<Array, Array>> strided;  // weights that are updated in a dense copy
   Index total = 0;
@@ -179,7 +183,8 @@ void Optimizer::step(double gradient_scale) {
     parameter.mark_changed();
   }
   const int parts = threads_for(0.2 * double(total));
-  parallel_parts(parts, [&sweeps, parts, gradient_scale](int part) {
+  parallel_parts(parts, [sweeps = std::span<const Sweep>(sweeps), parts, gradient_scale](int part) {
+    prefetch(sweeps);
     for_own_shares(
         sweeps.size(), [&](std::size_t i) { return sweeps[i].count; }, part, parts,
         [&](std::size_t i, Range range) { sweeps[i].run(range, gradient_scale); });

@@ -1,5 +1,6 @@
 """The base of the built-in layers that map one tensor to another."""
 
+import os
 import threading
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from pyneural._core import Tensor
 from pyneural.nn.module import Module
 
 _sizing = threading.RLock()
+os.register_at_fork(before=_sizing.acquire, after_in_parent=_sizing.release, after_in_child=_sizing.release)
 
 
 def complete_once(module: Module, weight_shape: Callable[[], tuple[int, ...]]) -> None:

@@ -31,7 +31,12 @@ class Module:
     _buffers: Mapping[str, bool] = {}  # whether each is saved
     _compiled = native.Compiled(-1, None, [])
     _watched_at = -1  # the count of edits when a native form last read this module
+    _extends_built_in: ClassVar[bool] = False
     _edits: ClassVar[int] = 0  # of built-in modules that had a native form; each one outdates them all
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._extends_built_in = cls._extends_built_in or native.is_built_in(cls)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What a call computes."""
@@ -253,7 +258,9 @@ class Module:
     def _native(self) -> Any:
         """The cached `_step()`, or None if that would skip a user's code or a size is still unknown."""
         compiled = self._compiled
-        return (compiled if compiled.edits == Module._edits else self._compile()).step
+        if compiled.edits == Module._edits:
+            return compiled.step
+        return self._compile().step if self._extends_built_in else None
 
     def _stages(self) -> list[Callable[[Any], Any]]:
         """For a container that is only partly native: what to call in turn."""

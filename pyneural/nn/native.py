@@ -23,10 +23,10 @@ def is_built_in(definition: Any) -> bool:
 
 def is_plain(module: Any) -> bool:
     """Whether it is a built-in layer, or a subclass that only adds to one."""
+    if not (module._extends_built_in and is_built_in(type(module).forward)):
+        return False
     classes = type(module).__mro__[:-1]
     built_in = [cls for cls in classes if is_built_in(cls)]
-    if len(built_in) == 1 or not is_built_in(type(module).forward):  # Module alone
-        return False
     if any(callable(getattr(built_in[0], name, None)) for name in vars(module)):
         return False
     return not any(

@@ -45,12 +45,22 @@ void pack_panels(Matrix<const T> b, Index depth, Index columns, const Panels& pa
   }
 }
 
-// All the tiles of one panel. While `later` has anything left, each fetches a little of it.
+// A panel's rows as `tall` tiles of one height, and `rest` that are a row shorter.
+struct Strips {
+  Strips(Index rows, int panel_vectors) : vectors(panel_vectors) {
+    const EvenPieces pieces(rows, most_rows(vectors));
+    height = pieces.largest();
+    tall = rows - pieces.count() * (height - 1);
+    rest = pieces.count() - tall;
+  }
+  int vectors, height;
+  Index tall, rest;
+};
+
+// While `later` has anything left, each tile fetches a little of it.
 template <class T>
-PN_INLINE void multiply_panel(TileJob<T>& tile, Index rows, int vectors, LookAhead* later) {
-  const EvenPieces strips(rows, most_rows(vectors));
-  const int height = strips.largest();
-  const Index tall = rows - strips.count() * (height - 1);
+PN_INLINE void multiply_panel(TileJob<T>& tile, const Strips& strips, LookAhead* later) {
+  const auto [vectors, height, tall, rest] = strips;
   Index done = 0;
   for (; later && !later->is_empty() && done < tall; ++done) {
     Index bytes = tile.depth * kAheadBytes;
@@ -58,7 +68,7 @@ PN_INLINE void multiply_panel(TileJob<T>& tile, Index rows, int vectors, LookAhe
     kTiles<T, true>[height - 1][vectors - 1](tile, 1);
   }
   if (done < tall) kTiles<T, false>[height - 1][vectors - 1](tile, tall - done);
-  if (tall < strips.count()) kTiles<T, false>[height - 2][vectors - 1](tile, strips.count() - tall);
+  if (rest > 0) kTiles<T, false>[height - 2][vectors - 1](tile, rest);
 }
 
 // A copy costs one pass over an operand. It pays where many tiles would read that from far-flung cache lines.
@@ -89,9 +99,11 @@ void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
   std::optional<Local<T>> packed;
   if (packs_a || packs_b) packed.emplace(a_size + (packs_b ? panels.count() * panel_size : 0));
   if (packs_b) pack_panels(job.b, depth, columns, panels, packed->data() + a_size, panel_size);
-  LookAhead* const later = rows * columns * depth >= 1 << 18 ? &look_ahead : nullptr;
+  // A transposed A makes a weight's gradient, late in a step: what is fetched now is still in cache for the next.
+  LookAhead* const later = job.a.column_stride != 1 && rows * columns * depth >= 1 << 18 ? &look_ahead : nullptr;
 
-  TileJob<T> tile{.b_stride = job.b.row_stride, .depth = depth, .c_stride = job.c_stride};
+  TileJob<T> tile;
+  tile.b_stride = job.b.row_stride, tile.depth = depth, tile.c_stride = job.c_stride;
   for (Index row = 0, height; row < rows; row += height) {
     height = rows - row <= group_rows + 12 ? rows - row : group_rows;
     Matrix<const T> a = job.a.from(row, 0);
@@ -99,15 +111,17 @@ void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
       pack(a, height, depth, packed->data(), a_pitch);
       a = {packed->data(), a_pitch};
     }
+    Strips strips(height, panels[0]);
     for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kWidth) {
       const int vectors = panels[panel];
+      if (vectors != strips.vectors) strips = Strips(height, vectors);
       tile.a = a;
       tile.b = packs_b ? packed->data() + a_size + panel * panel_size : &job.b(0, column);
       if (packs_b) tile.b_stride = vectors * kWidth;
       tile.c = job.c + row * job.c_stride + column;
       tile.epilogue = job.epilogue.from(row, column, job.c_stride);
       tile.last_lanes = std::min(kWidth, columns - column - (vectors - 1) * kWidth);
-      multiply_panel(tile, height, vectors, later);
+      multiply_panel(tile, strips, later);
     }
   }
 }

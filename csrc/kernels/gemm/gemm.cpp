@@ -28,8 +28,10 @@ Grid choose_grid(const Gemm<T>& job, int threads, Index stretches) {
     const Index columns = round_up(ceil_div(job.columns, grid.columns), kLanes<T>);
     const Index copies_of_c = grid.stretches > 1 ? 2 * own_stretches : 1;
     constexpr Nanoseconds kPerValue = sizeof(T) / 30.0, kSecondRound = 1500;
+    // A weight's gradient sums over a batch whose rows the threads have just shared. Another core's rows cost more.
+    const double reach = job.a.row_stride == 1 ? 3 - 2.0 * grid.stretches / threads : 1;
     return gemm_cost<T>(rows, columns, depth) +
-           double((rows + columns) * depth + rows * columns * copies_of_c) * kPerValue +
+           (double((rows + columns) * depth) * reach + double(rows * columns * copies_of_c)) * kPerValue +
            (grid.stretches > 1 ? kSecondRound : 0);
   };
   Grid best;
