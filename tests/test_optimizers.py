@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -192,3 +193,17 @@ def test_clipping_gradients_whose_squares_overflow():
     weight.grad = np.full(4, 1e30)
     assert nn.utils.clip_grad_norm_(weight, 1).item() == pytest.approx(2e30)
     np.testing.assert_allclose(weight.grad, 0.5, rtol=1e-6)
+
+
+def test_a_dropped_optimizer_is_freed_at_once():
+    optimizer = optim.Adam(build(nn).parameters())
+    assert optimizer.param_groups[0]["lr"] == 1e-3
+    watch = weakref.ref(optimizer)
+    del optimizer
+    assert watch() is None
+
+
+def test_fit_notices_a_last_step_that_overflows():
+    model = nn.Linear(1, 1)
+    with pytest.raises(FloatingPointError, match="a weight is not finite after epoch 0"):
+        pn.fit(model, [[1e10]], [[1e12]], loss=nn.MSELoss(), optimizer=optim.SGD(model.parameters(), 1e30))

@@ -26,7 +26,7 @@ class FusedOptimizer(Optimizer):
         """Updates the parameters that have a gradient. `closure`, if given, runs first, and its result is returned."""
         loss = None if closure is None else enable_grad()(closure)()
         if self._is_scheduled:
-            for index, group in enumerate(self._groups):
+            for index, group in enumerate(self.param_groups):
                 self._native.set_rate(index, group["lr"])
         self._native.step()
         return loss
@@ -55,10 +55,10 @@ class FusedOptimizer(Optimizer):
         return checked
 
     def _configure(self, index: int) -> None:
-        group = self._groups[index]
+        group = self.param_groups[index]
         beta1, beta2 = group.get("betas", (0, group.get("rho", group.get("alpha", 0))))
         self._native.set_options(index, self._rule, {**group, "beta1": beta1, "beta2": beta2})
-        self._is_scheduled = any(group.is_scheduled for group in self._groups)
+        self._is_scheduled = any(group.is_scheduled for group in self.param_groups)
 
     @property
     def state(self) -> Mapping[Tensor, dict[str, Any]]:

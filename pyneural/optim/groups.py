@@ -12,8 +12,13 @@ if TYPE_CHECKING:
 class ParamGroup(MutableMapping[str, Any]):
     """Reads like PyTorch's dict. A new option is checked and takes effect at once, and "lr" reads as a number."""
 
-    def __init__(self, optimizer: "Optimizer", index: int, options: dict[str, Any]) -> None:
-        self._optimizer, self._index, self.options = optimizer, index, options
+    def __init__(self, optimizer: "Optimizer", index: int) -> None:
+        self._optimizer, self._index = optimizer, index
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As they were given: "lr" may be a function."""
+        return self._optimizer._options[self._index]
 
     @property
     def is_scheduled(self) -> bool:
@@ -31,7 +36,7 @@ class ParamGroup(MutableMapping[str, Any]):
     def __setitem__(self, name: str, value: Any) -> None:
         if name == "params":
             raise KeyError("a group's parameters cannot be replaced; use add_param_group")
-        self.options = self._optimizer._checked({**self.options, name: value})
+        self._optimizer._options[self._index] = self._optimizer._checked({**self.options, name: value})
         self._optimizer._configure(self._index)
 
     def __delitem__(self, name: str) -> None:

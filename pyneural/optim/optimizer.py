@@ -33,7 +33,7 @@ class Optimizer:
         if not given:
             raise ValueError(f"{self._name}: got no parameters")
         self.defaults = self._checked(defaults)
-        self._groups: list[ParamGroup] = []
+        self._options: list[dict[str, Any]] = []  # of each group
         self._state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         self._native = _core.Optimizer()
         for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
@@ -65,11 +65,11 @@ class Optimizer:
     @property
     def param_groups(self) -> list[ParamGroup]:
         """The groups, whose options can be read and set."""
-        return list(self._groups)
+        return [ParamGroup(self, index) for index in range(len(self._options))]
 
     def parameters(self) -> list[Tensor]:
         """The parameters of all groups."""
-        return [parameter for group in self._groups for parameter in group["params"]]
+        return [parameter for options in self._options for parameter in options["params"]]
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Adds "params", with options of their own."""
@@ -93,9 +93,9 @@ class Optimizer:
         self._add_group(self._checked({**self.defaults, **param_group, "params": parameters}))
 
     def _add_group(self, options: dict[str, Any]) -> None:
-        self._groups.append(ParamGroup(self, len(self._groups), options))
+        self._options.append(options)
         self._native.add_group(options["params"])
-        self._configure(len(self._groups) - 1)
+        self._configure(len(self._options) - 1)
 
     def _checked(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options as they will be kept, or an error."""
@@ -109,11 +109,11 @@ class Optimizer:
     @property
     def lr(self) -> Any:
         """The first group's present learning rate. Setting it, to a number or a schedule, sets every group's."""
-        return self._groups[0]["lr"]
+        return self.param_groups[0]["lr"]
 
     @lr.setter
     def lr(self, rate: Rate) -> None:
-        for group in self._groups:
+        for group in self.param_groups:
             group["lr"] = rate
 
     @property
@@ -129,11 +129,11 @@ class Optimizer:
 
     def _upcoming_rates(self, count: int) -> NDArray[np.float64] | None:
         """Each group's rate for the next steps, as (count, groups). None if no group has a schedule."""
-        if not any(group.is_scheduled for group in self._groups):
+        if not any(group.is_scheduled for group in self.param_groups):
             return None
         steps = range(self.steps_taken, self.steps_taken + count)
-        return np.array([[group.rate_at(step) for group in self._groups] for step in steps]).reshape(
-            count, len(self._groups)
+        return np.array([[group.rate_at(step) for group in self.param_groups] for step in steps]).reshape(
+            count, len(self.param_groups)
         )
 
     # State
@@ -153,7 +153,7 @@ class Optimizer:
         places = {parameter: index for index, parameter in enumerate(self.parameters())}
         return {
             "state": {places[parameter]: _stored(state) for parameter, state in self.state.items() if state},
-            "param_groups": [{**group, "params": [places[p] for p in group["params"]]} for group in self._groups],
+            "param_groups": [{**group, "params": [places[p] for p in group["params"]]} for group in self.param_groups],
             "steps_taken": self.steps_taken,
         }
 
@@ -162,10 +162,10 @@ class Optimizer:
         if not {"state", "param_groups"} <= set(state_dict):
             raise StateError(f"{self._name}: expected an optimizer's state_dict, got the keys {list(state_dict)[:8]}")
         saved = list(state_dict["param_groups"])
-        theirs, ours = ([len(group["params"]) for group in groups] for groups in (saved, self._groups))
+        theirs, ours = ([len(group["params"]) for group in groups] for groups in (saved, self.param_groups))
         if theirs != ours:
             raise StateError(f"{self._name}: the state has groups of {theirs} parameters, but this optimizer of {ours}")
-        options = [self._loaded_options(group, other) for group, other in zip(self._groups, saved, strict=True)]
+        options = [self._loaded_options(group, other) for group, other in zip(self.param_groups, saved, strict=True)]
         states = {int(index): dict(state) for index, state in state_dict["state"].items()}
         if not set(states) <= set(range(sum(ours))):
             raise StateError(f"{self._name}: the state names parameters {sorted(states)}, but there are {sum(ours)}")
@@ -174,8 +174,8 @@ class Optimizer:
         )
         self._restore(states)
         self._native.steps_taken = steps
-        for index, group in enumerate(self._groups):
-            group.options = options[index]
+        self._options = options
+        for index in range(len(options)):
             self._configure(index)
 
     def _loaded_options(self, group: ParamGroup, saved: Mapping[str, Any]) -> dict[str, Any]:
@@ -186,18 +186,18 @@ class Optimizer:
         return self._checked({**group.options, **loaded})
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name not in ("_native", "_groups", "_state")}
-        return {"own": own, "groups": [group.options for group in self._groups], "saved": self.state_dict()}
+        own = {name: value for name, value in vars(self).items() if name not in ("_native", "_options", "_state")}
+        return {"own": own, "groups": self._options, "saved": self.state_dict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state["own"], _native=_core.Optimizer(), _groups=[], _state=defaultdict(dict))
+        vars(self).update(state["own"], _native=_core.Optimizer(), _options=[], _state=defaultdict(dict))
         for options in state["groups"]:
             self._add_group(options)
         self._restore(state["saved"]["state"])
         self._native.steps_taken = state["saved"]["steps_taken"]
 
     def __repr__(self) -> str:
-        return f"{self._name}({', '.join(map(repr, self._groups))})"
+        return f"{self._name}({', '.join(map(repr, self.param_groups))})"
 
 
 class ClosureOptimizer(Optimizer):

@@ -22,7 +22,7 @@ class SecondOrderOptimizer(ClosureOptimizer):
         if not callable(closure):
             raise TypeError(f"{self._name}.step needs a function that computes the loss, got {closure!r}")
         with enable_grad():
-            loss = self._descend(closure, self._groups[0], self.parameters())
+            loss = self._descend(closure, self.param_groups[0], self.parameters())
         self._native.steps_taken += 1
         return loss
 
@@ -30,7 +30,7 @@ class SecondOrderOptimizer(ClosureOptimizer):
         raise NotImplementedError
 
     def _add_group(self, options: dict[str, Any]) -> None:
-        if self._groups:
+        if self.param_groups:
             raise ValueError(f"{self._name} moves all parameters together, so it takes only one group")
         super()._add_group(options)
 

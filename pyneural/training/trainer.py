@@ -41,6 +41,12 @@ def _in_training_mode(model: nn.Module) -> Iterator[None]:
             module.training = False
 
 
+def _is_finite(parameter: nn.Parameter) -> bool:
+    """A finite gradient can still overflow a weight. The next step would notice, but an epoch's last has none."""
+    values = parameter.detach()
+    return not parameter.requires_grad or math.isfinite(values.sum().item()) or (values * 0).sum().item() == 0
+
+
 class Trainer:
     def __init__(
         self,
@@ -111,6 +117,8 @@ class Trainer:
         key = ranks.share(_core.next_random_key()) ^ ranks.rank if ranks.size > 1 else None
         with _in_training_mode(self._model), contextlib.nullcontext() if key is None else own_generator(key):
             steps.run(self._data, self._batching, self._untrained, epoch)
+        if not all(map(_is_finite, self._parameters)):
+            raise FloatingPointError(f"fit: a weight is not finite after epoch {epoch}; try a lower learning rate")
         if ranks.size > 1:
             reconcile(ranks, self._model, tally.rows)
         return tally.scores(ranks, f"fit: in epoch {epoch}, x", self._criterion)

@@ -62,7 +62,10 @@ struct Tile {
       V held[kRows];
       unroll<kRows>([&](auto row) PN_LAMBDA_INLINE { held[row] = splat<T>(a(row)); });
       unroll<kVectors>([&](auto vector) PN_LAMBDA_INLINE {
-        const V factor = load_vector(b, vector, last);
+        V factor = load_vector(b, vector, last);
+#if defined(PN_FOR_AVX2) || defined(__AVX512F__)
+        if constexpr (kRows > 1) asm("" : "+v"(factor));  // or GCC loads it again for each row
+#endif
         unroll<kRows>([&](auto row) PN_LAMBDA_INLINE { add(row, vector, held[row], factor); });
       });
     }
