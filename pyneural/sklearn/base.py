@@ -17,7 +17,6 @@ from pyneural.sklearn.inputs import Samples
 from pyneural.sklearn.network import Array
 from pyneural.sklearn.options import Options
 from pyneural.sklearn.stochastic import Epochs, diverged
-from pyneural.training import predict
 
 
 class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
@@ -48,7 +47,7 @@ class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
         x = self._checked_x(X)
         if self.n_layers_ < 3:
             raise ValueError("hidden_features needs a hidden layer, but hidden_layer_sizes is empty")
-        return self._as_input(predict(self.model_[:-1], x), X)
+        return self._as_input(network.output_of(self.model_[:-1], x), X)
 
     # What a subclass gives
 
@@ -169,13 +168,14 @@ class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Array:
         x = self._checked_x(X)
-        scores: Array = predict(self.model_, x)
-        return scores
+        return network.output_of(self.model_, x)
 
     def _as_input(self, output: Array, X: Any) -> Array:
         """float64 input gives float64 output, even from float32 weights."""
-        is_wider = output.dtype != np.float64 and self.dtype is None and getattr(X, "dtype", None) == np.float64
-        return output.astype(np.float64) if is_wider else output
+        if output.dtype == np.float64 or self.dtype is not None:
+            return output
+        dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", np.float64)]
+        return output.astype(np.float64) if any(dtype == np.float64 for dtype in dtypes) else output
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)

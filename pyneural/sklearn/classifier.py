@@ -103,6 +103,8 @@ class MLPClassifier(ClassifierMixin, _Classifying):  # type: ignore[misc]
         if reset:
             self._labels = labels = Labels(y if self._announced is None or y.ndim == 2 else self._announced)
             self.classes_ = labels.classes if self._announced is None else self._announced
+            if len(self.classes_) != len(labels.classes):
+                raise ValueError(f"classes={self.classes_} must name each of the {labels.outputs} columns of `y`")
             self.n_outputs_, self.out_activation_ = labels.outputs, "softmax" if labels.is_multiclass else "logistic"
         encoded = self._labels.encode(y, needs_all=self.warm_start and is_training and not reset)
         return Samples(x, encoded, inputs.checked_weights(sample_weight, x))

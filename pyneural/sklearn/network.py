@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyneural import _core, nn
+from pyneural.training import predict
 from pyneural.training.trainer import own_generator
 
 Array = NDArray[Any]
+
+_FEW_ROWS = 256  # of a sparse matrix: not worth cutting into batches
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "identity": nn.Identity,
@@ -81,6 +84,15 @@ def step_and_input(model: nn.Sequential, x: Any) -> tuple[_core.Step, Array]:
     first = model[0]
     head = _core.sparse_linear_step(x.indptr, x.indices, x.data, x.shape[1], first.weight, first.bias)
     return _core.chain([head, *map(_step_of, list(model)[1:])]), np.arange(x.shape[0])
+
+
+def output_of(model: nn.Sequential, x: Any) -> Array:
+    if isinstance(x, np.ndarray) or x.shape[0] > _FEW_ROWS:
+        output: Array = predict(model, x)
+        return output
+    step, rows = step_and_input(model, x)
+    with _core.Evaluating():
+        return step(rows).numpy()
 
 
 def _step_of(module: nn.Module) -> _core.Step:

@@ -16,7 +16,6 @@ from pyneural import _core, optim
 from pyneural.sklearn import network
 from pyneural.sklearn.inputs import Samples
 from pyneural.sklearn.network import Array
-from pyneural.training import predict
 from pyneural.training.trainer import own_generator
 
 if TYPE_CHECKING:
@@ -92,6 +91,7 @@ class Epochs:
             if not self._best:
                 raise diverged(error) from None
             warnings.warn(f"{diverged(error)}. The best epoch is kept", ConvergenceWarning, stacklevel=_CALLER)
+        self._optimizer.zero_grad()
         if self._best:
             network.write(estimator._views, self._best)
 
@@ -112,7 +112,7 @@ class Epochs:
     def _run_epochs(self, count: int, batch_size: int) -> bool:
         estimator, order, (x, y, weights) = self._estimator, self._order, self._samples
         (step, x), (loss, factor) = network.step_and_input(estimator.model_, x), estimator._loss()
-        settings = self._optimizer._native, estimator.alpha, estimator.epsilon
+        settings = self._optimizer._native, estimator.alpha, self._optimizer.defaults.get("eps", 0)
         for _ in range(count):
             if estimator.shuffle:
                 self._random.shuffle(order)
@@ -141,10 +141,8 @@ class Epochs:
     def _validate(self, held_out: Samples) -> bool:
         estimator = self._estimator
         assert estimator.validation_scores_ is not None and estimator.best_validation_score_ is not None
-        score, best = (
-            estimator._score_of(predict(estimator.model_, held_out.x), held_out),
-            estimator.best_validation_score_,
-        )
+        score = estimator._score_of(network.output_of(estimator.model_, held_out.x), held_out)
+        best = estimator.best_validation_score_
         estimator.validation_scores_.append(score)
         if estimator.verbose:
             print(f"Validation score: {score:f}")
@@ -183,7 +181,7 @@ def _new_optimizer(estimator: Perceptron) -> optim.Optimizer:
     parameters, count = network.parameters_of(network.layers_of(estimator.model_)), estimator.n_layers_ - 1
     groups, rate = [{"params": parameters[:count]}, {"params": parameters[count:]}], estimator.learning_rate_init
     if estimator.solver == "adam":
-        return optim.Adam(groups, rate, (estimator.beta_1, estimator.beta_2))
+        return optim.Adam(groups, rate, (estimator.beta_1, estimator.beta_2), estimator.epsilon)
     return optim.SGD(groups, rate, estimator.momentum, nesterov=estimator.nesterovs_momentum and estimator.momentum > 0)
 
 

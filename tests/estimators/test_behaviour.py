@@ -162,6 +162,17 @@ def test_a_warm_start_may_change_the_solver_and_the_regularisation():
     assert isinstance(estimator.model_[2], nn.Dropout)
 
 
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, scipy.sparse.csr_array])
+def test_float32_weights_answer_in_the_inputs_dtype(form):
+    estimator = quick(MLPRegressor, max_iter=1).fit(X.astype("float32"), Y)
+    assert [estimator.predict(form(X[:2].astype(dtype))).dtype for dtype in ("f4", "f8")] == ["f4", "f8"]
+
+
+def test_training_leaves_no_gradients_in_the_model():
+    for solver in ("adam", "lbfgs"):
+        assert all(each.grad is None for each in quick(solver=solver, max_iter=1).fit(X, Y).model_.parameters())
+
+
 def test_reordered_columns_are_refused():
     frame = pd.DataFrame(X, columns=list("abcd"))
     estimator = quick(max_iter=1).fit(frame, Y)
@@ -235,6 +246,7 @@ def test_divergence_raises_unless_there_is_a_best_epoch_to_keep():
         (lambda: quick().fit(X, Y, X_val=X[:, :3], y_val=Y), ValueError, "3 features"),
         (lambda: quick(class_weight={0: -1, 1: 1}).fit(X, Y), ValueError, "class_weight must"),
         (lambda: quick(class_weight="balanced").partial_fit(X, Y, classes=[0, 1]), ValueError, "cannot know"),
+        (lambda: quick().partial_fit(X, X > 0, classes=[0, 1]), ValueError, "each of the 4 columns"),
         (lambda: quick().partial_fit(X, Y), ValueError, "needs classes="),
         (lambda: quick().partial_fit(X, Y, classes=[0, 2]), ValueError, "classes not in"),
         (lambda: quick().fit(X, Y).partial_fit(X, Y, classes=[0, 1, 2]), ValueError, "not the same"),
