@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,6 +17,8 @@ from pyneural.sklearn.inputs import Samples
 from pyneural.sklearn.network import Array
 from pyneural.sklearn.options import Options
 from pyneural.sklearn.stochastic import Epochs, diverged
+
+Self = TypeVar("Self", bound="Perceptron")
 
 
 class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
@@ -41,6 +43,24 @@ class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
     _fitted_dtype: Any  # None until the first data has settled it
     _optimizer: optim.Optimizer | None = None  # which partial_fit goes on with
     _epochs_without_gain = 0
+
+    def fit(
+        self: Self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Trains afresh, or with `warm_start` further. `X_val` and `y_val` replace the validation split."""
+        self._validate_params()
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            self._forget()
+        self._optimizer = None
+        self._train(X, y, sample_weight, (X_val, y_val, sample_weight_val), incremental=False)
+        return self
 
     def hidden_features(self, X: Any) -> Array:
         """The last hidden layer's activations, with a row for each of X's."""
@@ -70,17 +90,16 @@ class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
 
     # Training
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, validation: tuple[Any, Any, Any]) -> None:
-        self._validate_params()
-        if not self.warm_start:
-            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-                delattr(self, name)
-        self._optimizer = None
-        self._train(X, y, sample_weight, validation, incremental=False)
+    def _forget(self) -> None:
+        """Drops what the next training would otherwise go on from, or leave standing."""
+        records = "loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_"
+        for name in ("model_", "feature_names_in_", "_announced", *records):
+            self.__dict__.pop(name, None)
 
     def _check_partial_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
             self._validate_params()
+            self._forget()
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True, since a call is only one epoch")
 

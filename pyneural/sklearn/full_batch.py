@@ -69,4 +69,4 @@ def fit_by_lbfgs(estimator: Perceptron, samples: Samples) -> None:
         message = (
             f"lbfgs failed to converge within {limit}={getattr(estimator, limit)}; raise it, or scale the features"
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)

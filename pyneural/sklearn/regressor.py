@@ -52,20 +52,6 @@ class MLPRegressor(RegressorMixin, Perceptron):  # type: ignore[misc]
         "quantile": [Interval(Real, 0, 1, closed="neither")],
     }
 
-    def fit(
-        self: Self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Self:
-        """Trains afresh, or with `warm_start` further. `X_val` and `y_val` replace the validation split."""
-        self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
-        return self
-
     @available_if(Perceptron._has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Trains for one more epoch, on these rows."""

@@ -21,7 +21,7 @@ from pyneural.training.trainer import own_generator
 if TYPE_CHECKING:
     from pyneural.sklearn.base import Perceptron
 
-_CALLER = 5  # the stack level of the user's call, from a method that `Perceptron._train` calls
+_CALLER = 4  # the stack level of the user's call, from a method that `Perceptron._train` calls
 
 
 def diverged(cause: object) -> ValueError:
@@ -91,9 +91,10 @@ class Epochs:
             if not self._best:
                 raise diverged(error) from None
             warnings.warn(f"{diverged(error)}. The best epoch is kept", ConvergenceWarning, stacklevel=_CALLER)
-        self._optimizer.zero_grad()
-        if self._best:
-            network.write(estimator._views, self._best)
+        finally:  # a warning may have been turned into an error
+            self._optimizer.zero_grad()
+            if self._best:
+                network.write(estimator._views, self._best)
 
     @contextlib.contextmanager
     def _dropping_out(self) -> Iterator[None]:

@@ -154,6 +154,15 @@ def test_a_second_fit_starts_afresh():
     assert not hasattr(reused, "loss_curve_") and not hasattr(reused, "feature_names_in_")
 
 
+def test_a_subclass_keeps_fitted_attributes_of_its_own():
+    class Centred(MLPClassifier):
+        def fit(self, X, y):
+            self.mean_ = X.mean(0)
+            return super().fit(X - self.mean_, y)
+
+    np.testing.assert_equal(quick(Centred, max_iter=1).fit(X, Y).mean_, X.mean(0))
+
+
 def test_a_warm_start_may_change_the_solver_and_the_regularisation():
     estimator = quick(solver="lbfgs", warm_start=True).fit(X, Y)
     estimator.set_params(solver="sgd", dropout=0.1, early_stopping=True, max_iter=2).fit(X, Y)
