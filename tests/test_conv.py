@@ -322,3 +322,25 @@ print(peak() - before)
 def test_a_training_step_needs_no_more_memory_than_pytorchs():
     ours, theirs = (int(subprocess.check_output([sys.executable, "-c", STEP, name])) for name in ("pyneural", "torch"))
     assert 0 < ours < theirs
+
+
+def test_a_saved_model_is_rebuilt_with_all_its_options(tmp_path):
+    model = nn.Sequential(
+        nn.Conv2d(None, 6, (3, 2), padding="same", dilation=2, groups=2, padding_mode="circular"),
+        nn.BatchNorm2d(None, momentum=None, bias=False),
+        nn.MaxPool2d(3, 2, 1, ceil_mode=True),
+        nn.ConvTranspose2d(6, 4, 3, (2, 1), 1, (1, 0), bias=False),
+        nn.Upsample(scale_factor=(1.5, 2), mode="bicubic", align_corners=True),
+        nn.AvgPool2d(2, divisor_override=3),
+        nn.AdaptiveAvgPool2d((None, 3)),
+        nn.Flatten(2),
+        nn.Conv1d(4, 3, 2),
+        nn.BatchNorm1d(3, affine=False),
+        nn.AvgPool1d(3, 1, 1, count_include_pad=False),
+    )
+    x = normal(2, 4, 9, 8)
+    model(x)
+    pn.save(model, tmp_path / "model.safetensors")
+    loaded = pn.load(tmp_path / "model.safetensors")
+    np.testing.assert_array_equal(pn.predict(loaded, x), pn.predict(model, x))
+    assert_same_bits([loaded(x), loaded[1].running_var], [model(x), model[1].running_var])

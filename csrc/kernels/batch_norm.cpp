@@ -33,11 +33,11 @@ struct Lines {
 
   // Calls body.operator()<lines>(the first one's start, the column, lanes) for each vector of some lines.
   template <class Body>
-  PN_INLINE void sweep(Range lines, const Body& body) const {
+  PN_INLINE void sweep(Range lines, bool in_groups, const Body& body) const {
     constexpr int kAtOnce = 4;
     const Index length = width, whole = std::min(lines.end, size / length);
     Index line = lines.begin;
-    for (; line + kAtOnce <= whole; line += kAtOnce) {
+    for (; in_groups && line + kAtOnce <= whole; line += kAtOnce) {
       for_each_vector<T>(length, [&](Index i, auto lanes)
                                      PN_LAMBDA_INLINE { body.template operator()<kAtOnce>(line * length, i, lanes); });
     }
@@ -77,14 +77,16 @@ template <int kCount, class T, class Value>
 void map_lines(const Lines<T>& lines, const std::array<const T*, kCount>& sources, T* to, Value value) {
   parallel_for(lines.count, lines.cost(2), [&](Index begin, Index end) {
     const Numbers<T, kCount> own(lines, sources);
-    lines.sweep({begin, end}, [value, to, numbers = own.data(), pitch = lines.pitch, width = lines.width]<int kLines>(
-                                  Index start, Index column, auto lanes) PN_LAMBDA_INLINE {
-      const auto held = Numbers<T, kCount>::at(numbers + column, pitch);
-      unroll<kLines>([&](auto line) PN_LAMBDA_INLINE {
-        const Index at = start + line * width + column;
-        lanes.store(to + at, value(at, held, lanes));
-      });
-    });
+    // Long lines go one by one, since reading and writing several far apart slows the memory.
+    lines.sweep({begin, end}, lines.width * sizeof(T) <= 512,
+                [value, to, numbers = own.data(), pitch = lines.pitch, width = lines.width]<int kLines>(
+                    Index start, Index column, auto lanes) PN_LAMBDA_INLINE {
+                  const auto held = Numbers<T, kCount>::at(numbers + column, pitch);
+                  unroll<kLines>([&](auto line) PN_LAMBDA_INLINE {
+                    const Index at = start + line * width + column;
+                    lanes.store(to + at, value(at, held, lanes));
+                  });
+                });
   });
 }
 
@@ -107,7 +109,7 @@ void sum_lines(const Lines<T>& lines, const std::array<const T*, kCount>& source
       std::fill_n(of_chunk.data(), 2 * pitch, 0.0);
       for (Index line = range.begin; line < range.end; line += kStretch) {
         std::fill_n(of_stretch.data(), 2 * pitch, T{});
-        lines.sweep({line, std::min(line + kStretch, range.end)},
+        lines.sweep({line, std::min(line + kStretch, range.end)}, true,
                     [terms, pitch, totals = of_stretch.data(), numbers = own.data(), width = lines.width]<int kLines>(
                         Index start, Index column, auto lanes) PN_LAMBDA_INLINE {
                       const auto held = Numbers<T, kCount>::at(numbers + column, pitch);

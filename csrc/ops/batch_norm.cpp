@@ -138,7 +138,7 @@ Tensor batch_norm(const Tensor& input, const BatchNorm& norm, bool relu) {
   }
   return with_float(dtype, [&]<class T>() {
     const Array values = channels_last(x.array(), dims);
-    Array y = empty_channels_last(shape, dims, dtype), affine;
+    Array y = values.is_exclusive() ? values : empty_channels_last(shape, dims, dtype), affine;
     if (y.size() > 0) {
       affine = norm.is_training ? batch_affine<T>(norm, values, rows, channels) : running_affine(norm, channels, dtype);
       launch(NormalizeChannels<T>{rows, channels, values.data<T>(), affine_of<T>(affine), relu, y.data<T>()});

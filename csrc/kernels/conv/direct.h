@@ -81,11 +81,11 @@ class Direct {
   }
 
  private:
-  // A few cells are quicker to sum from the weights as they lie, unless those would crowd into a few cache sets.
+  // A few cells are quicker to sum from the weights as they lie, unless those are too far apart to stream.
   bool needs_packing() const {
-    const Index bytes = job_.filter.input * Index{sizeof(T)};
-    return job_.filter.output != 1 || geometry_.cells().pixels() > 256 ||
-           (bytes > 4 * kCacheLine && bytes % (4 * kCacheLine) == 0);
+    const Index cells = geometry_.cells().pixels();
+    const bool is_near = std::abs(job_.filter.input) * Index{sizeof(T)} <= 6 * kCacheLine;
+    return job_.filter.output != 1 || cells > (is_near ? 256 : kTileRows);
   }
 
   void sum_cells(Range rows, Range columns, const Taps& down, const Taps& across, const Images<T>& sums,
