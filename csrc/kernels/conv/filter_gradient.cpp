@@ -87,7 +87,9 @@ struct Choice {
   Choice(const FilterGradient<T>& job, const Extent& input, const Extent& output)
       : geometry(input, output, job.down, job.across, job.groups, false), appetite(direct_appetite<T>(geometry)) {
     appetite.area = kDirectArea, appetite.slab_width = 8 * Slabs<T>::kUnit;
-    if (const Appetite other = winograd_appetite<T>(geometry); other.cycles < 0.95 * appetite.cycles) {
+    // Transforming the sums back costs as much as some tens of cells do by the direct method.
+    const double back = 40 / double(geometry.cells().pixels());
+    if (const Appetite other = winograd_appetite<T>(geometry); other.cycles < (0.95 - back) * appetite.cycles) {
       appetite = other;
       run_tasks = PN_ISA::run_tasks<T, WinogradGradient<T>>;
     }
@@ -109,7 +111,7 @@ void sum_chunks(const FilterGradient<T>& job, const Choice<T>& choice) {
   const Geometry& geometry = choice.geometry;
   const Appetite& appetite = choice.appetite;
   Plan<T> plan{job, geometry, {geometry, appetite.slab_width}, {geometry, geometry.cells(), appetite}};
-  // A chunk costs a pass over the weights, as much as some tens of cells do, and several times that to transform back.
+  // Each chunk costs a pass over the weights, and with Winograd's method a transform of them too.
   constexpr Index kMostTasks = 128;
   const Index pixels = geometry.cells().pixels(), least_pixels = appetite.unit_columns == 1 ? 512 : 2048;
   const Index worthwhile = std::max(pixels / least_pixels, std::min(pixels / 256, 2 / plan.slabs.count()));
