@@ -6,30 +6,9 @@
 
 #include <span>
 
-#include "kernels/gemm/gemm.h"
-#include "ops/activation.h"
+#include "ops/dense_gradients.h"
 
 namespace pn {
-
-// A layer's part in one call. Its outputs and their gradients all have rows that are `stride` apart.
-template <class T>
-struct DensePlan {
-  Index in, out, stride;
-  Activation activation;
-  bool is_relu;
-  Matrix<const T> x, weights;  // (rows, in) and (in, out)
-  const T* bias;
-  T *sums, *y;  // before and after the activation. The same, unless its gradient reads the first
-
-  // For the backward pass. Null where they are not wanted.
-  T *sums_gradient, *weights_gradient, *bias_gradient;
-  bool is_gradient_transposed;  // (out, in)
-
-  Nanoseconds cost(Index rows) const {
-    return gemm_cost<T>(rows, out, in) +
-           (activation && !is_relu ? activation.function->value.cost * double(rows * out) : 0);
-  }
-};
 
 template <class T>
 class DensePasses {
@@ -38,8 +17,8 @@ class DensePasses {
       : layers_(layers), rows_(rows), is_training_(is_training) {}
 
   void forward() const {
-    share_rows(0, count(), false, [layers = layers_](int index, Range rows) {
-      const DensePlan<T>& layer = layers[index];
+    share_rows(0, count(), false, [*this](int index, Range rows) {
+      const DensePlan<T>& layer = layers_[index];
       launch(Gemm<T>{rows.size(),
                      layer.out,
                      layer.in,
@@ -48,7 +27,8 @@ class DensePasses {
                      layer.sums + rows.begin * layer.stride,
                      layer.stride,
                      {.relu = layer.is_relu, .bias = layer.bias},
-                     true});
+                     true,
+                     is_spread(layer, rows)});
       if (layer.activation && !layer.is_relu)
         apply(layer, layer.activation.function->value, rows, layer.y, layer.sums, nullptr);
     });
@@ -57,25 +37,30 @@ class DensePasses {
   // From the gradient of the last layer's output, down to layer `first`'s sums, and to the input if that is not null.
   void backward(const T* output_gradient, int first, T* input_gradient) const {
     if (layers_.back().activation) pass_activation(layers_.back(), {0, rows_}, output_gradient);
-    share_rows(input_gradient ? 0 : first + 1, count(), true,
-               [layers = layers_, input_gradient](int index, Range rows) {
-                 const DensePlan<T>&layer = layers[index], *below = index > 0 ? &layers[index - 1] : nullptr;
-                 const Index stride = below ? below->stride : layer.in, at = rows.begin * stride;
-                 launch(Gemm<T>{rows.size(),
-                                layer.in,
-                                layer.out,
-                                {layer.sums_gradient + rows.begin * layer.stride, layer.stride},
-                                layer.weights.transposed(),
-                                (below ? below->sums_gradient : input_gradient) + at,
-                                stride,
-                                {.gate = below && below->is_relu ? below->y + at : nullptr},
-                                true});
-                 if (below && below->activation && !below->is_relu) pass_activation(*below, rows, below->sums_gradient);
-               });
-    parameter_gradients(first);
+    share_rows(input_gradient ? 0 : first + 1, count(), true, [*this, input_gradient](int index, Range rows) {
+      const DensePlan<T>&layer = layers_[index], *below = index > 0 ? &layers_[index - 1] : nullptr;
+      const Index stride = below ? below->stride : layer.in, at = rows.begin * stride;
+      launch(Gemm<T>{rows.size(),
+                     layer.in,
+                     layer.out,
+                     {layer.sums_gradient + rows.begin * layer.stride, layer.stride},
+                     layer.weights.transposed(),
+                     (below ? below->sums_gradient : input_gradient) + at,
+                     stride,
+                     {.gate = below && below->is_relu ? below->y + at : nullptr},
+                     rows_ > kFewRows,
+                     is_spread(layer, rows)});
+      if (below && below->activation && !below->is_relu) pass_activation(*below, rows, below->sums_gradient);
+    });
+    parameter_gradients<T>(layers_.subspan(first), rows_);
   }
 
  private:
+  static constexpr Index kFewRows = 4;  // for which Gemm has a method of its own, unless it must suit any batch
+
+  bool is_spread(const DensePlan<T>& layer, Range rows) const {
+    return is_training_ && rows.size() == rows_ && layer.in * layer.out >= 1 << 14;
+  }
   int count() const { return static_cast<int>(layers_.size()); }
 
   Nanoseconds cost(int first, int last) const {
@@ -130,49 +115,6 @@ class DensePasses {
 
   static void pass_activation(const DensePlan<T>& layer, Range rows, const T* y_gradient) {
     apply(layer, layer.activation.function->gradient, rows, layer.sums_gradient, y_gradient, layer.sums);
-  }
-
-  // A thread makes the part of each gradient that the optimizer will give it.
-  void parameter_gradients(int first) const {
-    const int threads = threads_for(cost(first, count()));
-    // Here each thread reads the whole batch's gradient. For a long batch or a wide output, Gemm finds a better cut.
-    const auto is_cut_by_gemm = [threads, rows = rows_](const DensePlan<T>& layer) {
-      return threads > 1 && layer.cost(rows) > 4 * kLeastShare * threads &&
-             (rows > 512 || layer.in < 16 * threads || 2 * layer.in < layer.out);
-    };
-    Nanoseconds rest = 0;
-    for (const DensePlan<T>& layer : layers_.subspan(first)) {
-      is_cut_by_gemm(layer) ? parameter_gradient(layer, rows_, 0, 1) : void(rest += layer.cost(rows_));
-    }
-    const int parts = threads_for(rest);
-    parallel_parts(parts, [=, layers = layers_.subspan(first), rows = rows_](int part) {
-      prefetch(layers);
-      for (const DensePlan<T>& layer : layers) {
-        if (!is_cut_by_gemm(layer)) parameter_gradient(layer, rows, part, parts);
-      }
-    });
-  }
-
-  static void parameter_gradient(const DensePlan<T>& layer, Index rows, int part, int parts) {
-    const Matrix<const T> sums{layer.sums_gradient, layer.stride};
-    if (layer.weights_gradient) {
-      const bool turns = layer.is_gradient_transposed;
-      const Index width = turns ? layer.in : layer.out;
-      const Range own = share(turns ? layer.out : layer.in, part, parts);
-      launch(Gemm<T>{own.size(),
-                     width,
-                     rows,
-                     (turns ? sums : layer.x).transposed().from(own.begin, 0),
-                     turns ? layer.x : sums,
-                     layer.weights_gradient + own.begin * width,
-                     width,
-                     {},
-                     true});
-    }
-    if (layer.bias_gradient && part == 0) {
-      const T one = 1;
-      launch(Gemm<T>{1, layer.out, rows, {&one, 0, 0}, sums, layer.bias_gradient, layer.out});
-    }
   }
 
   std::span<const DensePlan<T>> layers_;

@@ -31,6 +31,12 @@ constexpr auto kAwakeFor = 1500us;  // then sleep: longer than the Python betwee
 
 thread_local bool inside_part = false;
 
+struct Solitude {
+  Nanoseconds below = 0;
+  Clock::time_point until;
+};
+thread_local constinit Solitude solitude;
+
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -132,8 +138,17 @@ Team* team = new Team;
 
 }  // namespace
 
+void work_alone_for(double nanoseconds) {
+  solitude.below = nanoseconds;
+  if (nanoseconds > 0) solitude.until = Clock::now() + std::chrono::nanoseconds(static_cast<Index>(nanoseconds));
+}
+
 int detail::threads_for(Nanoseconds cost) {
   if (inside_part) return 1;
+  if (cost < solitude.below) {
+    if (Clock::now() < solitude.until) return 1;
+    solitude.below = 0;
+  }
   // The caller posts to the workers one by one, so their best number grows with the root of the work.
   constexpr Nanoseconds kPosting = 150;
   return static_cast<int>(std::min({cost / kLeastShare, std::sqrt(cost / kPosting), double(thread_count())}));

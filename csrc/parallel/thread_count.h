@@ -15,6 +15,9 @@ int cpu_quota();
 // The CPUs that the process may run on, even if OMP_PROC_BIND has since pinned this thread to one.
 int cpu_count();
 
+// For this many nanoseconds, work of the calling thread that takes less than that is not shared.
+void work_alone_for(double nanoseconds);
+
 bool has_openmp();
 
 }  // namespace pn

@@ -191,6 +191,7 @@ void Optimizer::step(double gradient_scale) {
   });
   for (const auto& [weights, updated] : strided) copy_into(weights, updated);
   ++steps_taken;
+  pacer_.tick();
 }
 
 }  // namespace pn

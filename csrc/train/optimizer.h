@@ -7,6 +7,7 @@
 
 #include "autograd/tensor.h"
 #include "kernels/update.h"
+#include "train/pacer.h"
 
 namespace pn {
 
@@ -41,6 +42,7 @@ class Optimizer {
   std::vector<Tensor> parameters_;
   std::vector<State> states_;
   std::vector<int> groups_;
+  Pacer pacer_;
 };
 
 }  // namespace pn

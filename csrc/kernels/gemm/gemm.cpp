@@ -11,8 +11,13 @@ namespace {
 // and lets threads share a sum without changing it. The count is even so that two can.
 template <class T>
 Index count_stretches(Index depth) {
-  constexpr Index kLongest = 2048 / sizeof(T);
-  return depth <= kLongest ? 1 : 2 * ceil_div(depth, 2 * kLongest);
+  return depth <= kLongestStretch<T> ? 1 : 2 * ceil_div(depth, 2 * kLongestStretch<T>);
+}
+
+// With few rows, fetching weights from other cores takes longer than the arithmetic.
+template <class T>
+Nanoseconds cost_of(const Gemm<T>& job) {
+  return gemm_cost<T>(job.rows + (job.is_b_spread ? 8 : 0), job.columns, job.depth);
 }
 
 struct Grid {
@@ -30,7 +35,9 @@ Grid choose_grid(const Gemm<T>& job, int threads, Index stretches) {
     constexpr Nanoseconds kPerValue = sizeof(T) / 30.0, kSecondRound = 1500;
     // A weight's gradient sums over a batch whose rows the threads have just shared. Another core's rows cost more.
     const double reach = job.a.row_stride == 1 ? 3 - 2.0 * grid.stretches / threads : 1;
-    return gemm_cost<T>(rows, columns, depth) +
+    const double own_b = double(job.b.column_stride == 1 ? grid.stretches : grid.columns) / threads;
+    const double far_b = job.is_b_spread ? 4 * (1 - own_b) * double(columns * depth) * kPerValue : 0;
+    return gemm_cost<T>(rows, columns, depth) + far_b +
            (double((rows + columns) * depth) * reach + double(rows * columns * copies_of_c)) * kPerValue +
            (grid.stretches > 1 ? kSecondRound : 0);
   };
@@ -65,7 +72,7 @@ void add_partials(const Gemm<T>& job, const T* partials, Index count, Range rows
 template <class T>
 void multiply_by_tiles(const Gemm<T>& job) {
   const Index stretches = count_stretches<T>(job.depth);
-  const int threads = threads_for(gemm_cost<T>(job.rows, job.columns, job.depth));
+  const int threads = threads_for(cost_of(job));
   if (threads == 1 && stretches == 1) return multiply_stretch(job);
 
   const Grid grid = threads == 1 ? Grid{} : choose_grid(job, threads, stretches);
@@ -104,7 +111,7 @@ void share_dots(Gemm<T> job) {
   const bool is_tall = job.rows > job.columns;
   const Index length = is_tall ? job.rows : job.columns;
   parallel_for(
-      length, gemm_cost<T>(is_tall ? job.columns : job.rows, length, job.depth), 4, [=](Index begin, Index end) {
+      length, is_tall ? gemm_cost<T>(job.columns, length, job.depth) : cost_of(job), 4, [=](Index begin, Index end) {
         const Range own{begin, end};
         multiply_by_dots(
             part_of(job, is_tall ? own : Range{0, job.rows}, is_tall ? Range{0, job.columns} : own, {0, job.depth}));

@@ -39,7 +39,12 @@ struct Gemm {
   Index c_stride;
   Epilogue<T> epilogue = {};
   bool same_in_any_batch = false;  // the order must not depend on `rows` either
+  bool is_b_spread = false;        // each thread has just written its share of B's memory, as an optimizer does
 };
+
+// A longer sum is made in stretches.
+template <class T>
+constexpr Index kLongestStretch = 2048 / sizeof(T);
 
 // to(column, row) = from(row, column), on one thread.
 template <class T>
