@@ -134,7 +134,7 @@ void gather(const GatherRows job, Range rows, Range columns) {
 
 void run(const GatherRows& job) {
   if (job.count == 0 || job.width == 0) return;
-  const int parts = threads_for(cost_of(job.count * job.width * size_of(job.to_dtype)));
+  const int parts = threads_for(cost_of(job.count * job.width * size_of(job.to_dtype)) * (job.rows ? 3 : 1));
   const bool cuts_columns = job.width > job.count && job.width >= 256 * parts;
   with_types(job.to_dtype, job.from_dtype, [&]<class To, class From>() {
     parallel_parts(parts, [=](int part) {

@@ -116,7 +116,7 @@ void parameter_gradients(std::span<const DensePlan<T>> layers, Index rows) {
     for (const LayerGradient<T>& gradient : gradients) gradient.multiply(part);
   });
   if (room == 0) return;
-  const int adders = threads_for(0.3 * double(room));
+  const int adders = room < 4096 ? 1 : parts;
   parallel_parts(adders, [=](int part) {
     for (const LayerGradient<T>& gradient : gradients) gradient.add_pieces(part, adders);
   });

@@ -15,6 +15,9 @@ namespace {
 // Weights are shared out in stretches, each to the thread that made that stretch of the gradient.
 constexpr Index kLeastStretch = 1024;
 
+// The same for every pass, or each would drag the gradients from one core to another.
+int threads_for_weights(Index count) { return threads_for(0.2 * double(count)); }
+
 std::array<bool, kMaxMoments> moments_needed(const UpdateOptions& options) {
   switch (options.rule) {
     case UpdateRule::sgd:
@@ -110,7 +113,7 @@ double gradient_norm(std::span<const Tensor> parameters) {
     blocks += ceil_div(size, kBlock);
   }
   SmallVector<double, 64> sums(blocks);
-  const int parts = threads_for(0.06 * double(count));
+  const int parts = threads_for_weights(count);
   parallel_parts(parts, [arrays = std::span<const Values>(table), parts, first = sums.data()](int part) {
     prefetch(arrays);
     double* own = first;
@@ -182,7 +185,7 @@ void Optimizer::step(double gradient_scale) {
     state.step = sweep.step;
     parameter.mark_changed();
   }
-  const int parts = threads_for(0.2 * double(total));
+  const int parts = threads_for_weights(total);
   parallel_parts(parts, [sweeps = std::span<const Sweep>(sweeps), parts, gradient_scale](int part) {
     prefetch(sweeps);
     for_own_shares(

@@ -6,41 +6,40 @@
 #include "parallel/thread_count.h"
 
 namespace pn {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr double kLongestStep = 1e6;  // nanoseconds; longer steps always gain from threads
+constexpr auto kWaking = 4ms;         // for sleeping workers to be given a core each
+
+}  // namespace
 
 void Pacer::tick() {
-  constexpr double kLongestStep = 2e6;  // ns; longer ones always gain from threads
-  const Clock::time_point now = Clock::now();
-  const double elapsed = std::chrono::duration<double, std::nano>(now - std::exchange(last_, now)).count();
-  if (steps_to_trial_ > kSamples) {
-    --steps_to_trial_;
-  } else {
-    samples_[sampled_++] = elapsed;
-    // The first steps after a change move the data, and wake the workers.
-    if (is_trial_ && sampled_ == 5 && *std::min_element(&samples_[0], &samples_[5]) > 1.2 * usual_) settle(false);
-  }
-  if (sampled_ == kSamples && is_trial_) {
-    settle(median() < usual_);
-  } else if (sampled_ == kSamples) {
-    usual_ = median();
+  const Clock::time_point now = Clock::now(), before = std::exchange(last_, now);
+  if (before == Clock::time_point{}) sample_from_ = now + kWaking;
+  if (before >= sample_from_) samples_[sampled_++] = std::chrono::duration<double, std::nano>(now - before).count();
+  if (sampled_ == kSamples) {
     sampled_ = 0;
-    is_trial_ = is_alone_ || usual_ < kLongestStep;
-    is_alone_ ^= is_trial_;
+    std::ranges::sort(samples_);
+    judge(samples_[kSamples / 2], now);
   }
   work_alone_for(is_alone_ ? 4 * std::min(usual_, kLongestStep) : 0);
 }
 
-double Pacer::median() const {
-  auto sorted = samples_;
-  std::ranges::sort(sorted);
-  return sorted[kSamples / 2];
-}
-
-void Pacer::settle(bool is_trial_better) {
-  is_alone_ ^= !is_trial_better;
-  hold_ = is_trial_better ? kShortestHold : std::clamp(2 * hold_, kShortestHold, kLongestHold);
-  steps_to_trial_ = hold_;
+void Pacer::judge(double step, Clock::time_point now) {
+  if (!is_trial_) {
+    usual_ = step;
+    is_trial_ = is_alone_ || step < kLongestStep;
+    is_alone_ ^= is_trial_;
+    sample_from_ = is_alone_ ? now : now + kWaking;
+    return;
+  }
+  const bool is_better = step < usual_;
   is_trial_ = false;
-  sampled_ = 0;
+  is_alone_ ^= !is_better;
+  hold_ = is_better ? 100ms : std::clamp<Clock::duration>(2 * hold_, 100ms, 800ms);
+  sample_from_ = now + hold_;
 }
 
 }  // namespace pn

@@ -16,16 +16,16 @@ class Pacer {
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr int kSamples = 9, kShortestHold = 200, kLongestHold = 3200;
+  static constexpr int kSamples = 7;
 
-  double median() const;
-  void settle(bool is_trial_better);
+  void judge(double step, Clock::time_point now);
 
-  Clock::time_point last_;
+  Clock::time_point last_, sample_from_;
+  Clock::duration hold_{};  // until the next trial
   std::array<double, kSamples> samples_;
-  int sampled_ = 0, hold_ = 0, steps_to_trial_ = kSamples;
+  int sampled_ = 0;
   bool is_alone_ = false, is_trial_ = false;
-  double usual_ = 0;  // the time of a step before the trial
+  double usual_ = 0;  // nanoseconds for a step before the trial
 };
 
 }  // namespace pn
