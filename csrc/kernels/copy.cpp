@@ -2,7 +2,6 @@
 
 #include "base/pool.h"
 #include "kernels/gemm/pack.h"
-#include "kernels/look_ahead.h"
 
 namespace pn::PN_ISA {
 namespace {
@@ -123,13 +122,9 @@ void gather(const GatherRows job, Range rows, Range columns) {
       copy_run(to + row * job.width, source(row), columns.size());
     }
   }
-  // The next batch loads while the step runs. Asking for a large one at once would stall the core, so products do it.
-  const bool is_small = rows.size() * (bytes + kCacheLine) <= 8192;
-  const Index last = std::min(rows.end, job.following);
-  if (!is_small && last > rows.begin) look_ahead.restart(bytes + kCacheLine - 1);
-  for (Index row = rows.begin; row < last; ++row) {
-    is_small ? prefetch(source(job.count + row), bytes) : look_ahead.add(source(job.count + row));
-  }
+  // A small batch can load while the step runs. Asking for a large one would stall the core as long as copying it does.
+  if (rows.size() * (bytes + kCacheLine) > 8192) return;
+  for (Index row = rows.begin; row < std::min(rows.end, job.following); ++row) prefetch(source(job.count + row), bytes);
 }
 
 void run(const GatherRows& job) {
@@ -139,7 +134,7 @@ void run(const GatherRows& job) {
   with_types(job.to_dtype, job.from_dtype, [&]<class To, class From>() {
     parallel_parts(parts, [=](int part) {
       gather<To, From>(job, cuts_columns ? Range{0, job.count} : share(job.count, part, parts),
-                       cuts_columns ? share(job.width, part, parts) : Range{0, job.width});
+                       cuts_columns ? share(job.width, part, parts, 16) : Range{0, job.width});
     });
   });
 }

@@ -7,7 +7,6 @@
 #include "kernels/gemm/pack.h"
 #include "kernels/gemm/panel.h"
 #include "kernels/local.h"
-#include "kernels/look_ahead.h"
 
 namespace pn::PN_ISA {
 
@@ -57,20 +56,6 @@ struct Strips {
   Index tall, rest;
 };
 
-// While `later` has anything left, each tile fetches a little of it.
-template <class T>
-PN_INLINE void multiply_panel(TileJob<T>& tile, const Strips& strips, LookAhead* later) {
-  const auto [vectors, height, tall, rest] = strips;
-  Index done = 0;
-  for (; later && !later->is_empty() && done < tall; ++done) {
-    Index bytes = tile.depth * kAheadBytes;
-    tile.ahead = later->take(bytes);
-    kTiles<T, true>[height - 1][vectors - 1](tile, 1);
-  }
-  if (done < tall) kTiles<T, false>[height - 1][vectors - 1](tile, tall - done);
-  if (rest > 0) kTiles<T, false>[height - 2][vectors - 1](tile, rest);
-}
-
 // A copy costs one pass over an operand. It pays where many tiles would read that from far-flung cache lines.
 template <class T>
 bool is_worth_packing_a(const Gemm<T>& job) {
@@ -99,8 +84,6 @@ void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
   std::optional<Local<T>> packed;
   if (packs_a || packs_b) packed.emplace(a_size + (packs_b ? panels.count() * panel_size : 0));
   if (packs_b) pack_panels(job.b, depth, columns, panels, packed->data() + a_size, panel_size);
-  // A transposed A makes a weight's gradient, late in a step: what is fetched now is still in cache for the next.
-  LookAhead* const later = job.a.column_stride != 1 && rows * columns * depth >= 1 << 18 ? &look_ahead : nullptr;
 
   TileJob<T> tile;
   tile.b_stride = job.b.row_stride, tile.depth = depth, tile.c_stride = job.c_stride;
@@ -121,7 +104,8 @@ void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
       tile.c = job.c + row * job.c_stride + column;
       tile.epilogue = job.epilogue.from(row, column, job.c_stride);
       tile.last_lanes = std::min(kWidth, columns - column - (vectors - 1) * kWidth);
-      multiply_panel(tile, strips, later);
+      kTiles<T>[strips.height - 1][vectors - 1](tile, strips.tall);
+      if (strips.rest > 0) kTiles<T>[strips.height - 2][vectors - 1](tile, strips.rest);
     }
   }
 }

@@ -5,9 +5,6 @@
 
 namespace pn::PN_ISA {
 
-// How far a prefetching tile moves on with each step of its sum: slowly enough for main memory to keep up.
-constexpr Index kAheadBytes = 4;
-
 template <class T>
 struct TileJob {
   Matrix<const T> a;
@@ -16,11 +13,10 @@ struct TileJob {
   T* c;
   Index c_stride, last_lanes;
   Epilogue<T> epilogue;
-  const char* ahead;
 };
 
 // Computes `count` tiles, one below the other, and leaves the job at the next.
-template <class T, int kRows, int kVectors, bool kPrefetches>
+template <class T, int kRows, int kVectors>
 void multiply_tiles(TileJob<T>& job, Index count) {
   using Last = std::conditional_t<kVectors == 1, FirstLanes<T>, LastLanes<T>>;
   const Last last(job.last_lanes);
@@ -29,10 +25,8 @@ void multiply_tiles(TileJob<T>& job, Index count) {
     Tile<T, kRows, kVectors> tile;
     // Two pointers and one stride reach six rows, where a pointer for each would use up the registers.
     const T *a[] = {job.a.data, job.a.data + 3 * a_row, job.a.data + 6 * a_row}, *b = job.b;
-    const char* ahead = job.ahead;
     Index steps = job.depth;
     do {
-      if constexpr (kPrefetches) __builtin_prefetch(ahead += kAheadBytes, 0, 2);
       tile.add_product([&](Index row) PN_LAMBDA_INLINE { return a[row / 3][row % 3 * a_row]; }, b, last);
       unroll<(kRows + 2) / 3>([&](auto i) PN_LAMBDA_INLINE { a[i] += a_step; });
       b += b_step;
@@ -46,11 +40,7 @@ void multiply_tiles(TileJob<T>& job, Index count) {
   } while (--count);
 }
 
-// Only the tiles that large products are made of come in a form that prefetches.
-template <class T, bool kPrefetches>
-constexpr auto kTiles = tile_table([]<int kRows, int kVectors>() {
-  constexpr bool kIsLarge = kRows >= 4 && kVectors <= kTileVectors + 1 && 8 * kRows * kVectors >= 5 * kRegisters;
-  return &multiply_tiles<T, kRows, kVectors, (kPrefetches && kIsLarge)>;
-});
+template <class T>
+constexpr auto kTiles = tile_table([]<int kRows, int kVectors>() { return &multiply_tiles<T, kRows, kVectors>; });
 
 }  // namespace pn::PN_ISA
