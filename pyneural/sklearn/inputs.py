@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
@@ -43,7 +44,7 @@ def checked_x_and_y(
     estimator: Any, x: Any, y: Any, dtype: np.dtype[Any] | None, *, reset: bool, y_numeric: bool
 ) -> tuple[Any, Any]:
     """Without a `dtype`, float32 stays and the rest becomes float64. A single column of targets becomes a vector."""
-    if _is_plain(estimator, x, dtype, reset=reset) and _is_plain_target(y, len(x)):
+    if _is_plain(estimator, x, dtype, reset=reset) and _is_plain_target(y, x.shape[0]):
         estimator.n_features_in_ = x.shape[1]
         return x, y
     options = dict(accept_sparse="csr", dtype=_FLOATS if dtype is None else dtype, order="C", multi_output=True)
@@ -67,11 +68,12 @@ def is_finite(array: Array) -> bool:
 
 
 def _is_plain(estimator: Any, x: Any, dtype: np.dtype[Any] | None, *, reset: bool) -> bool:
-    if type(x) is not np.ndarray or x.ndim != 2 or not x.size or not x.flags.c_contiguous:
+    values = x.data if type(x) in (csr_matrix, csr_array) else x
+    if type(values) is not np.ndarray or x.ndim != 2 or not values.size or not values.flags.c_contiguous:
         return False
     if not reset and (x.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_")):
         return False
-    return x.dtype in (_FLOATS if dtype is None else (dtype,)) and is_finite(x)
+    return x.dtype in (_FLOATS if dtype is None else (dtype,)) and is_finite(values)
 
 
 def _is_plain_target(y: Any, rows: int) -> bool:

@@ -248,6 +248,7 @@ def test_divergence_raises_unless_there_is_a_best_epoch_to_keep():
         (lambda: quick(solver="lbfgs", dropout=0.5).fit(X, Y), ValueError, "stochastic solver"),
         (lambda: quick(solver="lbfgs").fit(X, Y, X_val=X, y_val=Y), ValueError, "stochastic solver"),
         (lambda: quick(solver="lbfgs").partial_fit, AttributeError, "partial_fit"),
+        (lambda: quick().fit(X, Y).predict(scipy.sparse.csr_array(X * np.nan)), ValueError, "NaN"),
         (lambda: quick().fit(X, X[:, 0]), ValueError, "Unknown label type"),
         (lambda: quick().fit(X, Y, -np.ones(300)), ValueError, "Negative"),
         (lambda: quick().fit(X, Y, X_val=X), ValueError, "both X_val and y_val"),
