@@ -77,7 +77,8 @@ template <class T>
 void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
   constexpr Index kWidth = kLanes<T>;
   const Index rows = job.rows, columns = job.columns, depth = job.depth;
-  const Panels panels(ceil_div(columns, kWidth), most_vectors(rows));
+  // An outer product is bound by its stores, which are quickest along the rows.
+  const Panels panels(ceil_div(columns, kWidth), most_vectors(depth <= 2 ? 1 : rows));
   const Index group_rows = rows <= 32 ? rows : depth <= 32 ? 24 : 48;
   const Index a_pitch = pitch_for<T>(depth), a_size = packs_a ? (group_rows + 12) * a_pitch : 0;
   const Index panel_size = pitch_for<T>(depth * panels.widest() * kWidth);

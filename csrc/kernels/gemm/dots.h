@@ -5,6 +5,19 @@
 
 namespace pn::PN_ISA {
 
+// A count that is known when compiling needs no mask.
+template <class T, int kCount>
+struct FewLanes {
+  PN_INLINE Vec<T> load(const T* from) const {
+    Vec<T> value{};
+    unroll<kCount>([&](auto lane) PN_LAMBDA_INLINE { value[lane()] = from[lane]; });
+    return value;
+  }
+  PN_INLINE void store(T* to, Vec<T> value) const {
+    unroll<kCount>([&](auto lane) PN_LAMBDA_INLINE { to[lane] = value[lane()]; });
+  }
+};
+
 template <class T, int kRows, int kColumns>
 PN_INLINE void dot_tile(const Gemm<T>& job, Index row, Index column) {
   const T *a = &job.a(row, 0), *b = &job.b(0, column);
@@ -17,10 +30,11 @@ PN_INLINE void dot_tile(const Gemm<T>& job, Index row, Index column) {
   });
   Tile<T, kRows, 1> totals;
   tile.each([&](auto i, auto j) PN_LAMBDA_INLINE {
-    totals.sums[i][0] = iota<Vec<T>>() == T{j()} ? splat(sum_lanes(tile.sums[i][j])) : totals.sums[i][0];
+    const Vec<T> total = across_lanes(tile.sums[i][j], [](Vec<T> x, Vec<T> y) PN_LAMBDA_INLINE { return x + y; });
+    totals.sums[i][0] = j == 0 ? total : iota<Vec<T>>() == T{j()} ? total : totals.sums[i][0];
   });
   totals.store(job.c + row * job.c_stride + column, job.c_stride, job.epilogue.from(row, column, job.c_stride),
-               FirstLanes<T>(kColumns));
+               FewLanes<T, kColumns>{});
 }
 
 // Both operands must be contiguous along the sum.
