@@ -14,6 +14,14 @@ def checked_size(owner: str, name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def checked_layer_count(owner: str, value: Any) -> int:
+    """Layers are built one by one, so an absurd count would otherwise take hours to run out of memory."""
+    count = checked_size(owner, "num_layers", value)
+    if count > 10_000:
+        raise ValueError(f"{owner}: num_layers must be at most 10000, got {count}")
+    return count
+
+
 def checked_number(owner: str, name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number from `low` to `high`."""
     if not isinstance(value, numbers.Real):

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 from oracle import OURS, TORCH, assert_close, normal, twins
 
@@ -230,3 +231,13 @@ def test_lbfgs_refuses_other_searches_and_another_models_history():
     step(optimizer := optim.LBFGS([w]), lambda: rosenbrock(w))
     with pytest.raises(Exception, match="for 3 parameter values"):
         optim.LBFGS([leaf([1, 2, 3])]).load_state_dict(optimizer.state_dict())
+
+
+def test_newton_fits_a_wide_sparse_matrix():
+    x = scipy.sparse.random(40, 200, density=0.1, format="csr", random_state=0)
+    model = nn.Linear(200, 1)
+    optimizer = optim.Newton(model.parameters())
+    losses = pn.fit(model, x, np.arange(40.0), loss=nn.MSELoss(), optimizer=optimizer, batch_size=None, epochs=4)[
+        "loss"
+    ]
+    assert losses[-1] < 1e-3 * losses[0]

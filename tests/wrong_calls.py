@@ -156,8 +156,6 @@ class Explorer:
         for each in bases or [base]:
             for name in [*each, *(optional if required is not None else [len(each)])]:
                 for value in self.random.sample(WRONG, min(len(WRONG), 15 * self.effort)):
-                    if name == "num_layers" and value.startswith("2**"):
-                        continue  # no limit is set on it: the layers are built one by one
                     if self.works(line(spoiled := {**each, name: value})):
                         working.append(line(spoiled))
         return working

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from pyneural import _core
 from pyneural._arrays import TensorLike
-from pyneural._checks import checked_number, checked_size
+from pyneural._checks import checked_layer_count, checked_number, checked_size
 from pyneural._core import Tensor
 from pyneural.nn import init
 from pyneural.nn.batch_first import checked_batch_first
@@ -117,7 +117,7 @@ class _Stack(_Recurrent):
     ) -> None:
         name = type(self).__name__
         self.batch_first = checked_batch_first(name, batch_first)
-        self.num_layers = checked_size(name, "num_layers", num_layers)
+        self.num_layers = checked_layer_count(name, num_layers)
         self.dropout = checked_number(name, "dropout", dropout, 0, 1)
         self.bidirectional = bool(bidirectional)
         if dropout and num_layers == 1:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from pyneural import _core
 from pyneural._arrays import TensorLike
-from pyneural._checks import checked_size
+from pyneural._checks import checked_layer_count, checked_size
 from pyneural._core import Tensor
 from pyneural.functional.activations import gelu, relu
 from pyneural.nn.attention import MultiheadAttention
@@ -133,7 +133,7 @@ class TransformerEncoder(Module):
         enable_nested_tensor: bool = True,
         mask_check: bool = True,
     ) -> None:
-        self.num_layers = checked_size("TransformerEncoder", "num_layers", num_layers)
+        self.num_layers = checked_layer_count("TransformerEncoder", num_layers)
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
         self.norm: Module | None = None
         if norm is not None:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, SupportsFloat
 
+from pyneural._checks import checked_number
 from pyneural.optim.optimizer import Optimizer
 
 __all__ = ["ReduceLROnPlateau"]
@@ -48,7 +49,7 @@ class ReduceLROnPlateau:
             raise ValueError(f"ReduceLROnPlateau: a higher {monitor!r} is better, so pass mode='max'")
         self.optimizer, self.mode, self.factor, self.patience = optimizer, mode, factor, patience
         self.threshold, self.threshold_mode, self.cooldown = threshold, threshold_mode, cooldown
-        self.min_lr, self.eps, self.monitor = min_lr, eps, monitor
+        self.min_lr, self.eps, self.monitor = min_lr, checked_number("ReduceLROnPlateau", "eps", eps, 0), monitor
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
         self._groups_and_floors()
@@ -98,4 +99,5 @@ class ReduceLROnPlateau:
             raise ValueError(f"ReduceLROnPlateau: min_lr has {len(floors)} rates, but there are {len(groups)} groups")
         if any(group.is_scheduled for group in groups):
             raise ValueError("ReduceLROnPlateau: the optimizer's rate follows a schedule; give it a number")
+        floors = [checked_number("ReduceLROnPlateau", "min_lr", floor, 0) for floor in floors]
         return list(zip(groups, floors, strict=True))

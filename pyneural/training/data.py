@@ -40,7 +40,9 @@ class Batching:
         shuffle: bool = False,
         joins_last_row: bool = False,  # BatchNorm cannot train on a batch of one
         keeps_outputs: bool = False,
+        needs_any_order: bool = False,  # of derivative, which the sparse product does not have
     ) -> None:
+        self.needs_any_order = needs_any_order
         self.model, self.size, self.shuffle = model, size, shuffle
         self.joins_last_row, self.keeps_outputs = joins_last_row, keeps_outputs
         self.dtype = dtype_of(model)
@@ -56,7 +58,10 @@ class Chunk:
         self.table, self._rows, self.dtype = table, rows, batching.dtype
         self.row_count, self.batch_size, self.batch_count = len(rows), min(size, len(rows)), batch_count
         self.all_rows = slice(0, len(rows))
-        selection, sparse = _selection(rows), sparse_model(batching.model, table.inputs)
+        selection, sparse = (
+            _selection(rows),
+            None if batching.needs_any_order else sparse_model(batching.model, table.inputs),
+        )
         step = sparse.step_for(selection) if sparse else batching.model._native()
         self.step = step if isinstance(step, _core.Step) else None  # the model as a native function of `inputs`
         self._model = step if sparse else batching.model

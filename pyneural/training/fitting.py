@@ -85,6 +85,8 @@ def fit(
         trainer = Trainer(model, criterion, optimizer, checked_clip_norm(clip_norm), named, ranks)
         names = ["loss", *named]
         names += [] if validation is None else [f"val_{name}" for name in names]
+        if patience is None and monitor not in (*names, "val_loss"):
+            raise ValueError(f"fit: monitor={monitor!r} is not among {names}")
         stopping = None if patience is None else EarlyStopping(model, patience, monitor, named, names)
         run = Run(model, trainer.optimizer, checked_callbacks(callbacks), stopping, names)
         if ranks.size > 1:

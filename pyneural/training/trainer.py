@@ -99,7 +99,12 @@ class Trainer:
         leaves_one_row = isinstance(data, Table) and len(data) % size == 1
         joins = leaves_one_row and any(hasattr(module, "running_mean") for module in self._model.modules())
         self._batching = Batching(
-            self._model, size, shuffle=shuffle, joins_last_row=joins, keeps_outputs=bool(self._metrics)
+            self._model,
+            size,
+            shuffle=shuffle,
+            joins_last_row=joins,
+            keeps_outputs=bool(self._metrics),
+            needs_any_order=not getattr(self.optimizer, "closure_calls_backward", True),
         )
         self.batch_count = data.batch_count(self._batching)
         if isinstance(data, Table) and (self.batch_count or 0) > 1:
