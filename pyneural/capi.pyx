@@ -23,9 +23,9 @@ cdef object compiled(str name, float_loop on_float32, double_loop on_float64):
 
     if on_float32 == NULL or on_float64 == NULL:
         raise ValueError(f"compiled: {name} needs a loop for float32 and one for float64")
-    return CompiledFunction(
-        name, PyCapsule_New(<void*>on_float32, "float_loop", NULL), PyCapsule_New(<void*>on_float64, "double_loop", NULL)
-    )
+    narrow = PyCapsule_New(<void*>on_float32, "float_loop", NULL)
+    wide = PyCapsule_New(<void*>on_float64, "double_loop", NULL)
+    return CompiledFunction(name, narrow, wide)
 
 
 cdef int sgemm(

@@ -94,6 +94,14 @@ def test_a_users_script_passes_mypy_strict(python, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_stubs_match_the_extension(tmp_path):
+    """The files that the stubs are split into are no modules at run time."""
+    parts = [f"pyneural._core.{stub.stem}" for stub in ROOT.glob("pyneural/_core/[a-z]*.pyi")]
+    (tmp_path / "parts").write_text("\n".join(parts))
+    run(sys.executable, "-m", "mypy.stubtest", "pyneural._core", "--allowlist", tmp_path / "parts", cwd=ROOT)
+
+
+@pytest.mark.slow
 def test_the_cython_example_builds_against_the_wheel(python, tmp_path):
     source = shutil.copytree(ROOT / "examples" / "cython_activation", tmp_path / "example")
     run(python, "-m", "pip", "install", "--no-build-isolation", "--no-deps", source, cwd=tmp_path)

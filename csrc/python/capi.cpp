@@ -78,9 +78,10 @@ void apply(T* out, const T* const* operands, Index count, const Settings& settin
   }
 }
 
+constexpr Nanoseconds kCost = 0.25;  // unknown, and taken to be a built-in activation's
 constexpr PointwiseFunction kUsersActivation{"Activation",
-                                             {1, 1, apply<float, false>, apply<double, false>},
-                                             {2, 1, apply<float, true>, apply<double, true>},
+                                             {1, kCost, apply<float, false>, apply<double, false>},
+                                             {2, kCost, apply<float, true>, apply<double, true>},
                                              false};
 
 StepPtr compiled_activation_step(const std::array<py::capsule, 4>& capsules) {

@@ -34,10 +34,8 @@ derivative = capi.compiled("squareplus.derivative", slopes[float], slopes[double
 
 def second_moments(const float[:, ::1] x):
     """x.T @ x / len(x), without the GIL."""
-    cdef Py_ssize_t rows = x.shape[0], columns = x.shape[1]
-    cdef float[:, ::1] out = np.empty((columns, columns), np.float32)
+    cdef Py_ssize_t rows = x.shape[0], d = x.shape[1]
+    cdef float[:, ::1] out = np.empty((d, d), np.float32)
     with nogil:
-        capi.sgemm(
-            True, False, columns, columns, rows, 1.0 / rows, &x[0, 0], columns, &x[0, 0], columns, 0, &out[0, 0], columns
-        )
+        capi.sgemm(True, False, d, d, rows, 1.0 / rows, &x[0, 0], d, &x[0, 0], d, 0, &out[0, 0], d)
     return np.asarray(out)
