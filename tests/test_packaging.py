@@ -98,7 +98,8 @@ def test_the_stubs_match_the_extension(tmp_path):
     """The files that the stubs are split into are no modules at run time."""
     parts = [f"pyneural._core.{stub.stem}" for stub in ROOT.glob("pyneural/_core/[a-z]*.pyi")]
     (tmp_path / "parts").write_text("\n".join(parts))
-    run(sys.executable, "-m", "mypy.stubtest", "pyneural._core", "--allowlist", tmp_path / "parts", cwd=ROOT)
+    options = ["--allowlist", tmp_path / "parts", "--mypy-config-file", "pyproject.toml"]
+    run(sys.executable, "-m", "mypy.stubtest", "pyneural._core", *options, cwd=ROOT)
 
 
 @pytest.mark.slow

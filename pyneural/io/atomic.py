@@ -1,8 +1,6 @@
 """Writing a file so that a crash leaves the old one or the new one, and never a part."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +11,9 @@ FilePath = str | os.PathLike[str]
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
     """Gives a path to write to. If the block ends without an error, that file takes the place of `path`."""
+    import shutil  # these two are slow to import
+    import tempfile
+
     target = Path(path).resolve()  # a link keeps pointing to the file
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {os.fspath(path)}: there is no folder {target.parent}")

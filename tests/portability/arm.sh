@@ -19,9 +19,9 @@ fi
 
 cmake -S "$here/../.." -B "$folder" -G Ninja --log-level=WARNING \
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-  -DCMAKE_CXX_FLAGS="-O1 -idirafter $root/usr/include" -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
+  -DCMAKE_CXX_FLAGS="-O1 -Wno-psabi -idirafter $root/usr/include" -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
   -DPython_EXECUTABLE="$(command -v python)" -DPython_INCLUDE_DIR="$root/usr/include/$(readlink "$root/usr/bin/python3")" \
-  -DPYBIND11_USE_CROSSCOMPILING=ON -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" \
+  -DPYBIND11_USE_CROSSCOMPILING=ON -DPYTHON_MODULE_EXT_SUFFIX=.so -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" \
   -DSKBUILD_PROJECT_VERSION=0 -DPYNEURAL_ISAS=neon "${@:2}"
 cmake --build "$folder" --target _core -j "$(nproc)" -- --quiet
 
