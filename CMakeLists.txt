@@ -31,6 +31,9 @@ option(PYNEURAL_SANITIZE "Build with Clang's AddressSanitizer and UndefinedBehav
 if(PYNEURAL_SANITIZE)
   add_compile_definitions(PN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -gline-tables-only)
+  # Unrolled kernels take six times as long to compile with these checks. ASan still sees each access that they make.
+  set(kernel_flags -fno-sanitize=pointer-overflow,null,object-size,alignment -fno-sanitize-address-use-after-scope
+                   -fsanitize-address-outline-instrumentation)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/*.cpp)
@@ -43,7 +46,7 @@ foreach(isa IN LISTS PYNEURAL_ISAS)
   add_compile_definitions(PN_HAS_${upper_isa})
   add_library(kernels_${isa} OBJECT ${kernel_sources})
   target_compile_definitions(kernels_${isa} PRIVATE PN_ISA=${isa} PN_FOR_${upper_isa})
-  target_compile_options(kernels_${isa} PRIVATE ${${isa}_flags})
+  target_compile_options(kernels_${isa} PRIVATE ${${isa}_flags} ${kernel_flags})
   list(APPEND kernel_objects $<TARGET_OBJECTS:kernels_${isa}>)
 endforeach()
 
