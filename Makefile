@@ -10,7 +10,8 @@ sources = $(shell find $(1) -name build -prune -o -type f \( $(foreach end,$(2),
 # Two test processes share even two cores well, because most tests run on one thread.
 PYTEST = -m pytest -n 2 --dist loadfile
 # The tests that reach the compiled code, without those that only start other programs.
-NATIVE_TESTS = -m "not slow and not huge" $(addprefix --ignore=tests/,examples test_bench.py test_docs.py)
+OTHER_TESTS = examples portability training/test_distributed.py $(addprefix test_,bench.py datasets.py docs.py packaging.py)
+NATIVE_TESTS = -m "not slow and not huge" $(addprefix --ignore=tests/,$(OTHER_TESTS))
 
 .PHONY: demo test test-slow test-huge test-sanitized test-avx512 test-arm test-oldest bench lint format install clean
 .PRECIOUS: $(VENV)/.has-%
