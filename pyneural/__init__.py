@@ -11,6 +11,7 @@ except ImportError as error:
     ) from None
 
 from pyneural import datasets as datasets
+from pyneural import distributed as distributed
 from pyneural import functional as functional
 from pyneural import nn as nn
 from pyneural import optim as optim

@@ -122,6 +122,18 @@ def test_training_on_a_softmax_is_refused(tail):
         F.cross_entropy(model(normal(2, 3)), [0, 1])
 
 
+def test_other_losses_refuse_the_wrong_final_activation():
+    with pytest.raises(ValueError, match="use LogSoftmax"):
+        F.nll_loss(nn.Linear(3, 4)(normal(2, 3)).softmax(1), [0, 1])
+    with pytest.raises(ValueError, match="remove the final Sigmoid"):
+        F.binary_cross_entropy_with_logits(nn.Sequential(nn.Linear(3, 1), nn.Sigmoid())(normal(2, 3))[:, 0], [0, 1])
+
+
+def test_labels_in_place_of_probabilities_are_refused():
+    with pytest.raises(ValueError, match="between 0 and 1, got 2"):
+        F.cross_entropy(pn.zeros(3), [0, 1, 2])
+
+
 def test_training_on_one_column_is_refused():
     with pytest.raises(ValueError, match="BCEWithLogitsLoss"):
         F.cross_entropy(nn.Linear(3, 1)(normal(2, 3)), [0, 0])

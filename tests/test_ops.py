@@ -79,7 +79,10 @@ CASES = {
     "logsumexp": (lambda lib, x: ((50 * x).logsumexp(1), x.logsumexp((0, 1), keepdim=True)), (3, 37)),
     "max": (lambda lib, x: (x.max(), x.min(), x.max(1), x.min(0, keepdim=True), x.amax((0, 2)), x.amin(1)), (3, 4, 37)),
     "max of equals": (lambda lib, x: (x.max(), x.amax(1), x.max(1).values), TIES),
-    "argmax": (lambda lib, x: (x.argmax(), x.argmin(1), x.argmax(0, keepdim=True), x.T.argmax()), (5, 37)),
+    "argmax": (
+        lambda lib, x: (x.argmax(), x.argmin(1), x.argmax(0, keepdim=True), x.T.argmax(), x.argmax(axis=1)),
+        (5, 37),
+    ),
     "softmax": (lambda lib, x: (x.softmax(-1), x.softmax(0), x.log_softmax(1), lib.F.log_softmax(x, 2)), (3, 4, 37)),
     "reshape": (
         lambda lib, x: (

@@ -106,14 +106,23 @@ void check_are_logits(const Tensor& output, Index classes) {
     fail("cross_entropy: an output of shape ", output.shape(), " has one class, so its loss is always 0; ",
          "give the model one output for each class, or use BCEWithLogitsLoss");
   }
-  const Node* origin = output.node() ? output.node()->origin() : nullptr;
-  if (origin && origin->name() == std::string_view("softmax")) {
+  if (is_trained_through("softmax", output)) {
     fail("cross_entropy: the output comes from a softmax, which this loss applies itself; ",
          "remove the final Softmax, or use LogSoftmax with NLLLoss");
   }
 }
 
 }  // namespace
+
+void check_are_probabilities(const char* op, const char* what, const Tensor& values, const char* advice) {
+  const double low = reduce_all(Reducer::min, values.array()), high = reduce_all(Reducer::max, values.array());
+  if (low < 0 || high > 1) fail(op, ": ", what, " must lie between 0 and 1, got ", low < 0 ? low : high, advice);
+}
+
+bool is_trained_through(std::string_view op, const Tensor& output) {
+  const Node* origin = needs_gradient({output}) && output.node() ? output.node()->origin() : nullptr;
+  return origin && origin->name() == op;
+}
 
 Tensor spread_over_rows(const Tensor& row_weights, const Shape& shape) {
   Shape column = Shape::filled(shape.rank(), 1);
@@ -134,6 +143,9 @@ LossValue class_loss(const Loss& loss, const Tensor& output, const Tensor& targe
   const Index classes = output.shape()[class_axis];
   const bool takes_logits = loss.kind == Loss::Kind::cross_entropy;
   if (takes_logits) check_are_logits(output, classes);
+  if (!takes_logits && is_trained_through("softmax", output)) {
+    fail("nll_loss: the output comes from a softmax, but this loss needs its logarithm; use LogSoftmax");
+  }
   Shape places = output.shape();
   places.erase(class_axis);
   const bool has_labels =
@@ -164,6 +176,7 @@ LossValue class_loss(const Loss& loss, const Tensor& output, const Tensor& targe
 
   if (!has_labels) {
     Tensor wanted = as_rows(cast(target, dtype));
+    check_are_probabilities(op, "targets of the output's shape", wanted, "; labels have one dimension fewer");
     if (smoothing != 0) wanted = evenly + (1 - smoothing) * wanted;
     const Tensor losses = -weighted(sum(log_softmax(scores, 1) * weighted(wanted, class_weights), {1}), row_weights);
     const double weight = row_weights ? reduce_all(Reducer::sum, row_weights.array()) : double(rows);

@@ -183,7 +183,9 @@ Tensor dense(const Tensor& input, std::span<const DenseLayer> layers) {
     for (const DenseLayer& layer : layers) inputs.push_back(keep(layer.weight)), inputs.push_back(keep(layer.bias));
     const Activation& last = layers.back().activation;
     const unsigned flags = kAnyOrder | kKeepsState | (last && last.function->gradient_reads_output ? kKeepsOutput : 0u);
-    return record({"linear", flags}, std::move(output), {inputs.data(), inputs.size()}, std::move(run));
+    // Named for what made its output, which the losses look at.
+    return record({last ? last.function->name : "linear", flags}, std::move(output), {inputs.data(), inputs.size()},
+                  std::move(run));
   });
 }
 

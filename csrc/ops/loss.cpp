@@ -62,12 +62,6 @@ Tensor compare(const Loss& loss, const Tensor& x, const Tensor& y, std::optional
   });
 }
 
-// A NaN passes, and makes the loss NaN.
-void check_are_probabilities(const char* op, const char* what, const Tensor& values, const char* advice) {
-  const double low = reduce_all(Reducer::min, values.array()), high = reduce_all(Reducer::max, values.array());
-  if (low < 0 || high > 1) fail(op, ": ", what, " must lie between 0 and 1, got ", low < 0 ? low : high, advice);
-}
-
 Tensor fitted_target(const char* op, const Tensor& output, const Tensor& target) {
   if (target.shape() == output.shape()) return target;
   const auto is_column = [](const Shape& shape) { return shape.rank() < 2 || (shape.rank() == 2 && shape[1] == 1); };
@@ -94,6 +88,10 @@ LossValue elementwise_loss(const Loss& loss, const Tensor& output, const Tensor&
   const Tensor x = cast(output, dtype), y = fitted_target(op, x, cast(target, dtype));
   if (loss.kind == Kind::bce) check_are_probabilities(op, "outputs", x, "; for raw scores use BCEWithLogitsLoss");
   if (loss.kind == Kind::bce || loss.kind == Kind::bce_with_logits) check_are_probabilities(op, "targets", y, "");
+  if (loss.kind == Kind::bce_with_logits && is_trained_through("sigmoid", x)) {
+    fail(op,
+         ": the output comes from a sigmoid, which this loss applies itself; remove the final Sigmoid, or use BCELoss");
+  }
   double count = double(x.size());
   if (!loss.weight && !loss.pos_weight && !row_weights && loss.reduction != Reduction::none) {
     return {compare(loss, x, y, loss.reduction == Reduction::mean ? count : 1), count};

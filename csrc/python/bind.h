@@ -82,7 +82,7 @@ namespace pybind11::detail {
 template <>
 struct type_caster<pn::Tensor> {
   PYBIND11_TYPE_CASTER(pn::Tensor, const_name("Tensor"));
-  bool load(handle source, bool) { return !source.is_none() && (value = pn::load_tensor(source)); }
+  bool load(handle source, bool) { return bool(value = pn::load_tensor(source)); }
   static handle cast(pn::Tensor tensor, return_value_policy, handle) {
     return pn::to_python(std::move(tensor)).release();
   }

@@ -62,13 +62,15 @@ void bind_pointwise(py::module_& module) {
   def_op(module, "log_softmax", log_softmax, "input"_a, "dim"_a, ReleaseGil());
 }
 
-// Like PyTorch's, these also answer to NumPy's names for the arguments.
+// Like PyTorch's, reductions also answer to NumPy's names for the arguments.
+constexpr std::pair<const char*, const char*> kAxisNames[] = {
+    {"dim", "keepdim"}, {"axis", "keepdims"}, {"axis", "keepdim"}, {"dim", "keepdims"}};
+
 void def_reduction(py::module_& module, const char* name, Tensor (*reduction)(const Tensor&, const Shape&, bool)) {
   const auto call = [reduction](const Tensor& x, const Dims& dims, bool keepdim) {
     return reduction(x, dims.value_or(Shape()), keepdim);
   };
-  for (const auto& [dim, keepdim] :
-       {std::pair("dim", "keepdim"), {"axis", "keepdims"}, {"axis", "keepdim"}, {"dim", "keepdims"}}) {
+  for (const auto& [dim, keepdim] : kAxisNames) {
     def_op(module, name, call, "input"_a, py::arg(dim) = py::none(), py::arg(keepdim) = false, ReleaseGil());
   }
 }
@@ -97,25 +99,27 @@ void def_extreme(py::module_& module, const char* name, const char* place_name, 
   const auto to_places = [place_name](const Tensor& x, const Shape& axes, const Array& places) {
     return traced({place_name, 0, {{"axes", &axes}}}, x, to_numpy(places));
   };
-  def_op(
-      module, name,
-      [find, to_places, type = py::handle(module.attr("Extremes"))](const Tensor& x, Index dim, bool keepdim) {
-        const auto [values, places] = find(x, dim, keepdim);
-        return type(values, to_places(x, {dim}, places));
-      },
-      "input"_a, "dim"_a.noconvert(), "keepdim"_a = false);
+  for (const auto& [dim_name, keep_name] : kAxisNames) {
+    def_op(
+        module, name,
+        [find, to_places, type = py::handle(module.attr("Extremes"))](const Tensor& x, Index dim, bool keepdim) {
+          const auto [values, places] = find(x, dim, keepdim);
+          return type(values, to_places(x, {dim}, places));
+        },
+        "input"_a, py::arg(dim_name).noconvert(), py::arg(keep_name) = false);
+    def_op(
+        module, place_name,
+        [find, to_places](const Tensor& x, std::optional<Index> dim, bool keepdim) {
+          const Tensor values(x.array());
+          const Array places =
+              dim ? find(values, *dim, keepdim).places : find(reshape(values, {x.size()}), 0, false).places;
+          const Shape ones = Shape::filled(x.rank(), 1);
+          return py::object(to_places(x, dim ? Shape{*dim} : Shape(),
+                                      keepdim && !dim ? places.view(ones, ones) : places)[py::tuple()]);
+        },
+        "input"_a, py::arg(dim_name) = py::none(), py::arg(keep_name) = false);
+  }
   def_op(module, name, of_two, "input"_a, "other"_a, ReleaseGil());
-  def_op(
-      module, place_name,
-      [find, to_places](const Tensor& x, std::optional<Index> dim, bool keepdim) {
-        const Tensor values(x.array());
-        const Array places =
-            dim ? find(values, *dim, keepdim).places : find(reshape(values, {x.size()}), 0, false).places;
-        const Shape ones = Shape::filled(x.rank(), 1);
-        return py::object(
-            to_places(x, dim ? Shape{*dim} : Shape(), keepdim && !dim ? places.view(ones, ones) : places)[py::tuple()]);
-      },
-      "input"_a, "dim"_a = py::none(), "keepdim"_a = false);
 }
 
 }  // namespace

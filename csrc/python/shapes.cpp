@@ -127,8 +127,10 @@ void bind_shapes(py::module_& module) {
       "input"_a);
   py::reinterpret_borrow<py::class_<TensorObject>>(module.attr("Tensor")).def_property_readonly("T", reversed_axes);
 
-  module.def("cat", cat, "tensors"_a, "dim"_a = 0, ReleaseGil());
-  module.def("stack", stack, "tensors"_a, "dim"_a = 0, ReleaseGil());
+  for (const char* dim : {"dim", "axis"}) {
+    module.def("cat", cat, "tensors"_a, py::arg(dim) = 0, ReleaseGil());
+    module.def("stack", stack, "tensors"_a, py::arg(dim) = 0, ReleaseGil());
+  }
   def_op(module, "split", split_evenly, "tensor"_a, "split_size_or_sections"_a, "dim"_a = 0);
   def_op(
       module, "split",

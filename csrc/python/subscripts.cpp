@@ -23,8 +23,8 @@ Array load_array(py::handle item) {
 }
 
 bool is_integer(py::handle item) {
-  if (py::isinstance<py::array>(item)) return false;
-  return PyIndex_Check(item.ptr()) && !PyBool_Check(item.ptr()) && !PySequence_Check(item.ptr());
+  return PyLong_CheckExact(item.ptr()) ||
+         (PyIndex_Check(item.ptr()) && !PyBool_Check(item.ptr()) && !py::hasattr(item, "__len__"));
 }
 
 }  // namespace
