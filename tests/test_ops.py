@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from oracle import check, normal
 
+import pyneural as pn
+
 POSITIVE = np.abs(normal(3, 37)) + 0.3
 IDS = np.array([0, 2, 2, -1])
 MASK = normal(3, 4) > 0
@@ -151,3 +153,14 @@ def test_higher_derivatives_agree_with_pytorch(name):
 )
 def test_op_is_right_when_threads_share_it(case):
     check(*case)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "log", "sqrt", "tanh", "sin", "cos"])
+def test_functions_are_accurate_over_their_whole_range(name, dtype):
+    sizes = np.concatenate([np.geomspace(1e-30, 80, 20_000), np.linspace(0, 12, 20_000), [np.inf, np.nan]])
+    x = np.concatenate([sizes, -sizes]).astype(dtype)
+    with np.errstate(all="ignore"):
+        wanted = getattr(np, name)(x.astype(np.float64))
+    eps = np.finfo(dtype).eps
+    np.testing.assert_allclose(getattr(pn, name)(x), wanted, rtol=4 * eps, atol=eps * (name in ("sin", "cos")))

@@ -117,8 +117,18 @@ PN_INLINE V sigmoid(V x) {
 
 template <class V>
 PN_INLINE V tanh(V x) {
-  const V decay = expm1(-2 * abs(x));
-  return (V)((Bits<V>)abs(decay / (decay + 2)) | sign_bit(x));
+  V size = abs(x);
+  if constexpr (kIsFloat32<V>) {
+    // A minimax fit of x P(x²) / Q(x²) up to 9, where float32 reaches 1. Rounding leaves a relative error of 4e-7.
+    static constexpr std::array<double, 5> kP = {1, 0.1338398038, 0.003498996208, 2.066126482e-05, 1.341982522e-08};
+    static constexpr std::array<double, 5> kQ = {1, 0.4671730186, 0.02589020687, 0.0003291038592, 7.804730688e-07};
+    const V one = constant<V>(1), square = x * x;
+    size = size > 9 ? one : at_most(size * polynomial(square, kP) / polynomial(square, kQ), one);
+  } else {
+    const V decay = expm1(-2 * size);
+    size = abs(decay / (decay + 2));
+  }
+  return (V)((Bits<V>)size | sign_bit(x));
 }
 
 // The standard normal distribution at x in float64, to an absolute error of about one rounding.
