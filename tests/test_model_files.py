@@ -232,10 +232,10 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_a_small_file_cannot_ask_for_much(tmp_path):
     cases = [
-        ([record("GRU", input_size=1, hidden_size=1, num_layers=20_000, batch_first=True)], "far more memory"),
+        ([record("GRU", input_size=1, hidden_size=1, num_layers=10_000, batch_first=True)], "far more memory"),
         ([record("Linear", in_features=30_000, out_features=30_000)], "far more memory"),
-        ([record("LSTM", input_size=1, hidden_size=1, num_layers=10**9, batch_first=True)], "far more memory"),
-        ([record("TransformerEncoder", num_layers=10**9)], "far more memory"),
+        ([record("LSTM", input_size=1, hidden_size=1, num_layers=10**9, batch_first=True)], "at most 10000"),
+        ([record("TransformerEncoder", num_layers=10**9)], "num_layers"),
         ([record("Linear", in_features=2000, out_features=2000)] * 10_000, "far more memory"),
         ([record("ReLU"), *(record("Sequential", [i, i]) for i in range(60))], "more than 20000 modules"),
         ([record("ReLU"), *(record("Sequential", [i]) for i in range(65))], "nested more than 64"),

@@ -1,7 +1,7 @@
 // Dropout, embeddings, layer norm, attention and the transformer encoder.
-#include "ops/dropout.h"
-#include "ops/embedding.h"
-#include "ops/encoder.h"
+#include "ops/layers/dropout.h"
+#include "ops/layers/embedding.h"
+#include "ops/sequences/encoder.h"
 #include "python/bind.h"
 
 namespace pn {

@@ -1,8 +1,8 @@
 // Convolution, pooling, resizing and batch normalisation. The functional forms make a step and call it.
-#include "ops/conv.h"
-#include "ops/interpolate.h"
+#include "ops/images/conv.h"
+#include "ops/images/interpolate.h"
+#include "ops/images/pooling.h"
 #include "ops/pad_edges.h"
-#include "ops/pooling.h"
 #include "python/bind.h"
 
 void pn::bind_images(py::module_& module) {

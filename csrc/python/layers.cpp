@@ -1,8 +1,8 @@
 // Steps, the dense layers, the losses and the first-order optimizers.
 #include "array/copy.h"
 #include "ops/arithmetic.h"
-#include "ops/dense.h"
-#include "ops/loss.h"
+#include "ops/layers/dense.h"
+#include "ops/losses/loss.h"
 #include "ops/shape.h"
 #include "ops/softmax.h"
 #include "python/bind.h"

@@ -1,4 +1,4 @@
-#include "ops/recurrent.h"
+#include "ops/sequences/recurrent.h"
 
 #include "python/bind.h"
 

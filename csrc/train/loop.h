@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "ops/loss.h"
+#include "ops/losses/loss.h"
 #include "train/optimizer.h"
 
 namespace pn {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ops/loss.h"
+#include "ops/losses/loss.h"
 #include "ops/step.h"
 #include "train/batches.h"
 

@@ -6,7 +6,7 @@
 #include "array/reduce.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
-#include "ops/class_loss.h"
+#include "ops/losses/class_loss.h"
 #include "ops/operands.h"
 
 namespace pn {

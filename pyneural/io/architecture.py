@@ -157,8 +157,6 @@ def _build_all(records: list[Record], arrays: Arrays, budget: int) -> nn.Module:
 
 def _construct(kind: type[nn.Module], arguments: dict[str, Any]) -> nn.Module:
     """A module that the constructor requires gets a stand-in, with a weight so that copies of it count as memory."""
-    if arguments.get("num_layers", 0) > MAX_MODULES:  # a stack names all its layers before it makes a tensor
-        raise MemoryError
     stand_ins = {
         name: nn.Linear(1, 1)
         for name, parameter in inspect.signature(kind).parameters.items()

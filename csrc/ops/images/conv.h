@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ops/batch_norm.h"
+#include "ops/layers/batch_norm.h"
 
 namespace pn {
 

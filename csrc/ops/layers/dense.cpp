@@ -1,11 +1,11 @@
-#include "ops/dense.h"
+#include "ops/layers/dense.h"
 
 #include "array/copy.h"
 #include "base/small_vector.h"
 #include "kernels/copy.h"
 #include "ops/arithmetic.h"
 #include "ops/composed.h"
-#include "ops/dense_passes.h"
+#include "ops/layers/dense_passes.h"
 #include "ops/matmul.h"
 #include "ops/operands.h"
 #include "ops/shape.h"

@@ -1,4 +1,4 @@
-#include "ops/images.h"
+#include "ops/images/images.h"
 
 #include "array/copy.h"
 

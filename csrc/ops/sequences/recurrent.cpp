@@ -1,4 +1,4 @@
-#include "ops/recurrent.h"
+#include "ops/sequences/recurrent.h"
 
 #include <array>
 #include <memory>
@@ -6,8 +6,8 @@
 
 #include "array/copy.h"
 #include "array/map.h"
-#include "ops/dropout.h"
 #include "ops/indexing.h"
+#include "ops/layers/dropout.h"
 #include "ops/operands.h"
 #include "ops/shape.h"
 

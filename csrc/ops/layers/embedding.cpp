@@ -1,4 +1,4 @@
-#include "ops/embedding.h"
+#include "ops/layers/embedding.h"
 
 #include "array/copy.h"
 #include "kernels/embedding.h"

@@ -1,11 +1,11 @@
-#include "ops/interpolate.h"
+#include "ops/images/interpolate.h"
 
 #include <array>
 #include <cmath>
 
-#include "ops/images.h"
-#include "ops/pooling.h"
-#include "ops/windows.h"
+#include "ops/images/images.h"
+#include "ops/images/pooling.h"
+#include "ops/images/windows.h"
 
 namespace pn {
 namespace {

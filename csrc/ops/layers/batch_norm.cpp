@@ -1,11 +1,11 @@
-#include "ops/batch_norm.h"
+#include "ops/layers/batch_norm.h"
 
 #include <cmath>
 
 #include "array/copy.h"
 #include "autograd/undo.h"
 #include "ops/activation.h"
-#include "ops/images.h"
+#include "ops/images/images.h"
 #include "ops/operands.h"
 
 namespace pn {

@@ -1,13 +1,13 @@
-#include "ops/conv.h"
+#include "ops/images/conv.h"
 
 #include "array/copy.h"
 #include "array/reduce.h"
 #include "kernels/conv/conv.h"
 #include "ops/activation.h"
-#include "ops/images.h"
+#include "ops/images/images.h"
+#include "ops/images/pooling.h"
 #include "ops/operands.h"
 #include "ops/pad_edges.h"
-#include "ops/pooling.h"
 
 namespace pn {
 namespace {

@@ -1,6 +1,6 @@
-#include "ops/windows.h"
+#include "ops/images/windows.h"
 
-#include "ops/images.h"
+#include "ops/images/images.h"
 #include "ops/operands.h"
 
 namespace pn {

@@ -1,9 +1,9 @@
 // Transformer encoder layers. A run of them is one call, so that each residual add fuses with the norm that follows it.
 #pragma once
 
-#include "ops/dense.h"
-#include "ops/layer_norm.h"
-#include "ops/multihead.h"
+#include "ops/layers/dense.h"
+#include "ops/layers/layer_norm.h"
+#include "ops/sequences/multihead.h"
 
 namespace pn {
 

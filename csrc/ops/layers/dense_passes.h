@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "ops/dense_gradients.h"
+#include "ops/layers/dense_gradients.h"
 
 namespace pn {
 

@@ -1,7 +1,7 @@
 // The losses over classes, cross-entropy and negative log-likelihood, and what they share with the others.
 #pragma once
 
-#include "ops/loss.h"
+#include "ops/losses/loss.h"
 
 namespace pn {
 

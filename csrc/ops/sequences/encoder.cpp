@@ -1,8 +1,8 @@
-#include "ops/encoder.h"
+#include "ops/sequences/encoder.h"
 
 #include "array/copy.h"
 #include "kernels/gemm/gemm.h"
-#include "ops/dropout.h"
+#include "ops/layers/dropout.h"
 #include "ops/operands.h"
 #include "ops/shape.h"
 

@@ -1,13 +1,13 @@
 // The losses that compare an output with a target of its shape, element by element.
-#include "ops/loss.h"
+#include "ops/losses/loss.h"
 
 #include <limits>
 
 #include "array/copy.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
-#include "ops/class_loss.h"
 #include "ops/composed.h"
+#include "ops/losses/class_loss.h"
 #include "ops/operands.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"

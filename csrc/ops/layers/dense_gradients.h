@@ -5,7 +5,7 @@
 
 #include "base/pool.h"
 #include "base/small_vector.h"
-#include "ops/dense_plan.h"
+#include "ops/layers/dense_plan.h"
 
 namespace pn {
 

@@ -1,7 +1,7 @@
-#include "ops/pooling.h"
+#include "ops/images/pooling.h"
 
-#include "ops/images.h"
-#include "ops/windows.h"
+#include "ops/images/images.h"
+#include "ops/images/windows.h"
 
 namespace pn {
 namespace {

@@ -1,10 +1,10 @@
-#include "ops/multihead.h"
+#include "ops/sequences/multihead.h"
 
 #include "array/copy.h"
 #include "ops/arithmetic.h"
-#include "ops/dense.h"
-#include "ops/dropout.h"
 #include "ops/indexing.h"
+#include "ops/layers/dense.h"
+#include "ops/layers/dropout.h"
 #include "ops/operands.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"

@@ -1,4 +1,4 @@
-#include "ops/layer_norm.h"
+#include "ops/layers/layer_norm.h"
 
 #include "array/copy.h"
 #include "array/reduce.h"
@@ -6,7 +6,7 @@
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
 #include "ops/composed.h"
-#include "ops/dropout.h"
+#include "ops/layers/dropout.h"
 #include "ops/operands.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"

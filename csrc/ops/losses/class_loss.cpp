@@ -1,4 +1,4 @@
-#include "ops/class_loss.h"
+#include "ops/losses/class_loss.h"
 
 #include <cmath>
 

@@ -1,11 +1,11 @@
-#include "ops/attention.h"
+#include "ops/sequences/attention.h"
 
 #include <cmath>
 
 #include "array/copy.h"
 #include "array/reduce.h"
 #include "kernels/attention/attention.h"
-#include "ops/dropout.h"
+#include "ops/layers/dropout.h"
 #include "ops/operands.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"

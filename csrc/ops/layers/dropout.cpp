@@ -1,4 +1,4 @@
-#include "ops/dropout.h"
+#include "ops/layers/dropout.h"
 
 #include "array/copy.h"
 #include "ops/arithmetic.h"

@@ -1,7 +1,7 @@
 // Attention with several heads, between the projections into and out of them.
 #pragma once
 
-#include "ops/attention.h"
+#include "ops/sequences/attention.h"
 
 namespace pn {
 
