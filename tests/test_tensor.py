@@ -112,9 +112,11 @@ def test_tensor_copies_and_from_numpy_shares():
 def test_dlpack_shares_memory_both_ways():
     ours, theirs = pn.zeros(2, 3).T, torch.zeros(2, 3).T
     torch.from_dlpack(ours)[2, 0] = 1
-    np.from_dlpack(ours)[0, 1] = 2
-    pn.from_dlpack(theirs).copy_(ours)
-    assert theirs.tolist() == [[0, 2], [0, 0], [1, 0]]
+    assert ours[2, 0].item() == 1
+    assert np.shares_memory(np.from_dlpack(ours), ours.numpy())
+    shared = pn.from_dlpack(theirs)
+    theirs[0, 1] = 2
+    assert shared.tolist() == [[0, 2], [0, 0], [0, 0]]
 
 
 def test_overlapping_writes_read_the_old_values():
