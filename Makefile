@@ -10,7 +10,7 @@ sources = $(shell find $(1) -name build -prune -o -type f \( $(foreach end,$(2),
 # Two test processes share even two cores well, because most tests run on one thread.
 PYTEST = -m pytest -n 2 --dist loadfile
 # The tests that reach the compiled code, without those that only start other programs.
-OTHER_TESTS = examples portability training/test_distributed.py $(addprefix test_,bench.py datasets.py docs.py packaging.py)
+OTHER_TESTS = examples portability project files/test_datasets.py training/test_distributed.py
 # ASan's own memory would be counted by the first four, its allocator may hang in a fork beside a busy thread,
 # and a variant's environment has no MPI library.
 UNSUITED = little_memory or memory_cap or memory_grows or memory_levels or forking_while or communicator

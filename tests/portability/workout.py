@@ -16,7 +16,7 @@ import numpy as np
 import pyneural as pn
 from pyneural import nn, optim
 
-sys.path.append(str(Path(__file__).parents[1]))
+sys.path.append(str(Path(__file__).parents[1] / "helpers"))
 from sample_layers import SAMPLES
 
 TOLERANCE = {"float32": 1e-3, "float64": 1e-10}

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(MPIEXEC is None, reason="needs an MPI: pip insta
 
 def launch(ranks, *arguments):
     command = [MPIEXEC, "-n", str(ranks), sys.executable, "-m", "mpi4py", SCRIPT, *arguments]
-    path = os.pathsep.join(filter(None, [str(SCRIPT.parents[1]), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(SCRIPT.parents[1] / "helpers"), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path, "MPIEXEC_TIMEOUT": "240"}  # so that a hang fails the test
     return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 

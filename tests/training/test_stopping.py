@@ -146,7 +146,7 @@ def test_a_resumed_run_gives_the_same_bits(kind, tmp_path):
 
 def test_a_run_resumes_in_a_new_process(tmp_path):
     script = f"""
-import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+import sys; sys.path.insert(0, {str(Path(__file__).parents[1] / "helpers")!r})
 from toy_training import *
 pn.fit(mlp(1, nn.Dropout()), *regression(), loss=nn.MSELoss(), epochs=2, seed=3, checkpoint={str(tmp_path / "run")!r})
 """

@@ -17,7 +17,7 @@ import pyneural as pn
 from pyneural import nn
 
 pytestmark = pytest.mark.slow
-EXAMPLE = Path(__file__).parents[1] / "examples" / "cython_activation"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "cython_activation"
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def built(tmp_path_factory):
     source = shutil.copytree(EXAMPLE, folder / "source")
     install = ["pip", "install", "--quiet", "--no-build-isolation", "--no-deps", "--target", folder, source]
     subprocess.run([sys.executable, "-m", *install], check=True, cwd=folder)
-    shutil.copy(Path(__file__).parent / "cython" / "probe.pyx", folder)
+    shutil.copy(Path(__file__).with_name("probe.pyx"), folder)
     subprocess.run([sys.executable, "-m", "Cython.Build.Cythonize", "-iq", "probe.pyx"], check=True, cwd=folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 NATIVE_LAYERS = ["base", "parallel", "simd", "kernels", "array", "autograd", "ops", "train", "python"]
 PYTHON_LAYERS = ["_core", "functional", "nn", "optim", "training", "sklearn"]
 NATIVE_FILES = {

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-SCRIPT = ROOT / "tests" / "typed_script.py"
+ROOT = Path(__file__).parents[2]
+SCRIPT = Path(__file__).with_name("typed_script.py")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from real_data import FASHION_MNIST, needs_fashion_mnist
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 # A page that would download MNIST gets the local Fashion-MNIST, which has the same form.

@@ -9,7 +9,7 @@ import pytest
 
 import pyneural as pn
 
-LISTED = set(re.findall(r"`(\w+)", (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")))
+LISTED = set(re.findall(r"`(\w+)", (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")))
 MODULES = [
     "",
     ".nn",
