@@ -1,8 +1,9 @@
 """Gradients: when they are recorded, how to ask for them, and ops of a user's own."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +15,56 @@ from pyneural._core import Tensor, is_grad_enabled
 __all__ = ["Function", "enable_grad", "grad", "gradcheck", "is_grad_enabled", "no_grad"]
 
 
-def _recording(enabled: bool) -> Iterator[None]:
-    before = is_grad_enabled()
-    _core.set_grad_enabled(enabled)
-    try:
-        yield
-    finally:
-        _core.set_grad_enabled(before)
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+class _GradMode:
+    _records: ClassVar[bool]
+
+    def __init__(self) -> None:
+        self._earlier: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._earlier.append(is_grad_enabled())
+        _core.set_grad_enabled(self._records)
+
+    def __exit__(self, *error: object) -> None:
+        _core.set_grad_enabled(self._earlier.pop())
+
+    def __call__(self, function: Decorated) -> Decorated:
+        def calling(*args: Any, **kwargs: Any) -> Any:
+            with type(self)():  # one for each call, since calls may come from several threads
+                return function(*args, **kwargs)
+
+        def generating(*args: Any, **kwargs: Any) -> Any:
+            """The mode holds while the generator runs, and not while its caller does."""
+            generator = function(*args, **kwargs)
+            resume, message = generator.send, None
+            while True:
+                try:
+                    with type(self)():
+                        item = resume(message)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, message = generator.send, (yield item)
+                except BaseException as error:
+                    resume, message = generator.throw, error
+
+        wrapper = generating if inspect.isgeneratorfunction(function) else calling
+        return cast(Decorated, functools.wraps(function)(wrapper))
+
+
+class no_grad(_GradMode):
     """A `with` block or decorator in which this thread records no gradients."""
-    return _recording(False)
+
+    _records = False
 
 
-@contextmanager
-def enable_grad() -> Iterator[None]:
+class enable_grad(_GradMode):
     """Records gradients again, inside `no_grad`, `predict` or `evaluate`."""
-    return _recording(True)
+
+    _records = True
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -103,10 +135,11 @@ class Function:
     @classmethod
     def _checked_gradients(cls, result: Any, forms: list[tuple[tuple[int, ...], Any] | None]) -> list[Tensor | None]:
         gradients = result if isinstance(result, tuple) else (result,)
-        if len(gradients) != len(forms):
+        # An optional input that was left out may have its None.
+        if len(gradients) < len(forms) or any(gradient is not None for gradient in gradients[len(forms) :]):
             raise ValueError(f"{cls.__name__}.backward gave {len(gradients)} gradients for {len(forms)} inputs")
         checked: list[Tensor | None] = []
-        for index, (gradient, form) in enumerate(zip(gradients, forms, strict=True)):
+        for index, (gradient, form) in enumerate(zip(gradients, forms, strict=False)):
             if form and gradient is not None and np.shape(gradient) != form[0]:
                 raise ValueError(
                     f"{cls.__name__}.backward gave shape {np.shape(gradient)} for input {index} of shape {form[0]}"

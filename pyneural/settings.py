@@ -1,5 +1,8 @@
 """What holds for the whole process: the random state, the threads and the kernels."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -27,6 +30,16 @@ def set_rng_state(state: ArrayLike) -> None:
         raise ValueError(f"set_rng_state: expected get_rng_state()'s 16 bytes, got {array.dtype} {array.shape}")
     seed, draws = np.frombuffer(array.tobytes(), "<u8").tolist()
     _core.set_random_state((seed, draws))
+
+
+@contextlib.contextmanager
+def own_generator(seed: int) -> Iterator[None]:
+    """Draws on this thread come from the seed, and leave the process's generator as it was."""
+    before = _core.exchange_own_generator((seed, 0))
+    try:
+        yield
+    finally:
+        _core.exchange_own_generator(before)
 
 
 def show_config() -> None:

@@ -71,8 +71,9 @@ class _BatchNorm(Layer):
 
     def _complete(self, weight_shape: tuple[int, ...]) -> None:
         self.num_features = checked_size(type(self).__name__, "num_features", weight_shape[0])
-        for parameter in self.parameters(recurse=False):
-            parameter.allocate((self.num_features,))
+        for parameter in (self.weight, self.bias):
+            if parameter is not None:
+                parameter.allocate((self.num_features,))
         for buffer in (self.running_mean, self.running_var):
             if buffer is not None:
                 buffer.data = ones(self.num_features, dtype=buffer.dtype)

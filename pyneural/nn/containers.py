@@ -8,6 +8,7 @@ from pyneural import _core
 from pyneural._arrays import TensorLike
 from pyneural._core import Tensor
 from pyneural.nn.module import Module
+from pyneural.nn.shapes import Identity
 
 __all__ = ["ModuleDict", "ModuleList", "Residual", "Sequential"]
 
@@ -63,6 +64,9 @@ class _Ordered(_Container):
             self.add_module(name, module)
         return self
 
+    def __iadd__(self: Self, modules: Iterable[Module]) -> Self:
+        return self.extend(modules)
+
     def insert(self: Self, index: int, module: Module) -> Self:
         """Adds a module before `index`, and numbers all anew."""
         modules = list(self)
@@ -98,15 +102,20 @@ class Sequential(_Ordered):
         compiled = self._compiled
         if compiled.edits != Module._edits:
             compiled = self._compile()
+        if not compiled.stages:
+            compiled.stages = [compiled.step] if compiled.step else self._mixed_stages()
         for stage in compiled.stages:
             input = stage(input)
         return input
 
-    def _stages(self) -> list[Callable[[Any], Any]]:
+    def _mixed_stages(self) -> list[Callable[[Any], Any]]:
+        """A chain for each run of built-in layers, between the modules that Python must call."""
         stages: list[Callable[[Any], Any]] = []
         for is_native, run in itertools.groupby(self, lambda module: isinstance(module._native(), _core.Step)):
             modules = list(run)
-            stages += [_core.chain([module._native() for module in modules])] if is_native else modules
+            # A chain takes one tensor, but Identity must pass on a tuple or ids as they are.
+            is_chain = is_native and not all(isinstance(module, Identity) for module in modules)
+            stages += [_core.chain([module._native() for module in modules])] if is_chain else modules
         return stages
 
     def _step(self) -> _core.Step | None:

@@ -83,7 +83,7 @@ class _Conv(Layer):
         # The kernels run their vectors along the first axis, and make the gradient in this order.
         self.weight.allocate(self._weight_shape(in_channels), memory_order=(*range(2, 2 + self._dims), 1, 0))
         self.in_channels = int(in_channels)
-        if self.bias is not None and self.bias.is_unsized:
+        if self.bias is not None:
             self.bias.allocate((self.out_channels,))
         self.reset_parameters()
 

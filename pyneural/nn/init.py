@@ -24,17 +24,13 @@ __all__ = [
 
 Filled = TypeVar("Filled", bound=Tensor)
 
-_LINEAR = ("linear", "conv1d", "conv2d", "conv_transpose2d", "sigmoid")
+_LINEAR = ("linear", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "sigmoid")
 _GAINS = {**dict.fromkeys(_LINEAR, 1.0), "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
 
 def _values(tensor: Tensor) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"nn.init fills a Tensor, got {type(tensor).__name__}")
-    if getattr(tensor, "is_unsized", False):
-        raise ValueError(
-            "nn.init: this parameter has no size yet; run the model on a batch first, or give the layer's input size"
-        )
     return tensor.detach()
 
 

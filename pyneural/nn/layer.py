@@ -1,7 +1,5 @@
 """The base of the built-in layers that map one tensor to another."""
 
-import os
-import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -9,15 +7,13 @@ import numpy as np
 from pyneural import _core
 from pyneural._arrays import TensorLike
 from pyneural._core import Tensor
+from pyneural.nn import native
 from pyneural.nn.module import Module
-
-_sizing = threading.RLock()
-os.register_at_fork(before=_sizing.acquire, after_in_parent=_sizing.release, after_in_child=_sizing.release)
 
 
 def complete_once(module: Module, weight_shape: Callable[[], tuple[int, ...]]) -> None:
     """Sizes a module that still waits for its size, even if several threads bring their first batch at once."""
-    with _sizing:
+    with native.sizing:
         if module._first_unsized():
             module._complete(weight_shape())
 

@@ -40,7 +40,7 @@ class Linear(Layer):
         self.in_features = checked_size("Linear", "in_features", weight_shape[1], 0)
         # (in, out) in memory is what the forward product reads without packing.
         self.weight.allocate((self.out_features, self.in_features), memory_order=(1, 0))
-        if self.bias is not None and self.bias.is_unsized:
+        if self.bias is not None:
             self.bias.allocate((self.out_features,))
         self.reset_parameters()
 

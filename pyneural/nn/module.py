@@ -3,7 +3,7 @@
 import inspect
 import reprlib
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar
 
@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from pyneural import _core
 from pyneural._core import Tensor
 from pyneural.nn import native, state
-from pyneural.nn.parameter import Parameter
+from pyneural.nn.parameter import SIZING_ADVICE, Parameter, convert
 
 __all__ = ["Module"]
 
@@ -29,7 +29,7 @@ class Module:
 
     _training = True
     _buffers: Mapping[str, bool] = {}  # whether each is saved
-    _compiled = native.Compiled(-1, None, [])
+    _compiled = native.Compiled(-1, None)
     _watched_at = -1  # the count of edits when a native form last read this module
     _extends_built_in: ClassVar[bool] = False
     _edits: ClassVar[int] = 0  # of built-in modules that had a native form; each one outdates them all
@@ -51,6 +51,8 @@ class Module:
                 f"{type(self).__name__}.{name} is a parameter, and would stop training as a {type(value).__name__}; "
                 f"assign an nn.Parameter, or call {name}.data.copy_(values)"
             )
+        if isinstance(value, Parameter) and name in self.__dict__ and self._first_unsized():
+            raise ValueError(f"{type(self).__name__} has no size yet, and would overwrite its {name}; {SIZING_ADVICE}")
         object.__setattr__(self, name, value)
         self._outdate()
 
@@ -78,6 +80,10 @@ class Module:
             if not any(child is other for other in above):
                 yield from child._tree(f"{prefix}{name}.", above)
 
+    def _owners(self, prefix: str, recurse: bool) -> Iterable[tuple[str, "Module"]]:
+        start = prefix and f"{prefix}."
+        return self._tree(start) if recurse else [(start, self)]
+
     def named_modules(self) -> Iterator[tuple[str, "Module"]]:
         """This module and all below it, each once, with its name."""
         return _distinct((prefix[:-1], module) for prefix, module in self._tree())
@@ -96,8 +102,7 @@ class Module:
 
     def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, with its key."""
-        start = prefix and f"{prefix}."
-        owners = self._tree(start) if recurse else [(start, self)]
+        owners = self._owners(prefix, recurse)
         return _distinct((path + name, member) for path, owner in owners for name, member in owner._members(Parameter))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
@@ -107,13 +112,14 @@ class Module:
     def _own_buffers(self) -> Iterator[tuple[str, Any]]:
         return ((name, self.__dict__[name]) for name in self._buffers if self.__dict__.get(name) is not None)
 
-    def named_buffers(self) -> Iterator[tuple[str, Any]]:
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Any]]:
         """Each buffer once, with its key."""
-        return _distinct((path + name, buffer) for path, owner in self._tree() for name, buffer in owner._own_buffers())
+        owners = self._owners(prefix, recurse)
+        return _distinct((path + name, buffer) for path, owner in owners for name, buffer in owner._own_buffers())
 
-    def buffers(self) -> Iterator[Any]:
+    def buffers(self, recurse: bool = True) -> Iterator[Any]:
         """Each buffer once."""
-        return (buffer for _, buffer in self.named_buffers())
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def _register(self, name: str, value: Any) -> None:
         if not isinstance(name, str) or not name or "." in name:
@@ -193,17 +199,17 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
-    def zero_grad(self) -> None:
-        """Sets each parameter's gradient to None."""
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradients or, with False, fills them with zeros."""
         for parameter in self.parameters():
-            parameter.grad = None
+            parameter.grad = None if set_to_none or parameter.grad is None else parameter.grad.detach().zero_()
 
     def to(self: Self, dtype: DTypeLike) -> Self:
         """Converts the parameters and float buffers. An optimizer that holds them goes on working."""
         wanted = _core.empty(0, dtype).dtype
         for tensor in (*self.parameters(), *self.buffers()):
             if isinstance(tensor, Tensor) and tensor.dtype != wanted:
-                tensor.data = tensor.detach().to(wanted)
+                convert(tensor, wanted)
         return self
 
     # State
@@ -262,18 +268,15 @@ class Module:
             return compiled.step
         return self._compile().step if self._extends_built_in else None
 
-    def _stages(self) -> list[Callable[[Any], Any]]:
-        """For a container that is only partly native: what to call in turn."""
-        return []
-
     def _compile(self) -> native.Compiled:
-        edits = Module._edits
         if not native.is_plain(self):
-            return native.Compiled(-1, None, self._stages())
-        for module in filter(native.is_plain, self.modules()):
-            module.__dict__["_watched_at"] = edits
-        step = None if self._first_unsized() else self._step()
-        compiled = self.__dict__["_compiled"] = native.Compiled(edits, step, [step] if step else self._stages())
+            return native.Compiled(-1, None)
+        with native.sizing:
+            edits = Module._edits
+            for module in filter(native.is_plain, self.modules()):
+                module.__dict__["_watched_at"] = edits
+            compiled = native.Compiled(edits, None if self._first_unsized() else self._step())
+            self.__dict__["_compiled"] = compiled
         return compiled
 
     def _outdate(self) -> None:

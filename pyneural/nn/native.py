@@ -1,10 +1,16 @@
 """When a module may be replaced by its native form without skipping anything that a user wrote."""
 
+import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
 # A subclass may define these without changing what a call computes.
 _HARMLESS = {"__init__", "__repr__", "__str__", "extra_repr", "reset_parameters", "train", "eval"}
+
+# Held while a layer takes its size from a first batch, so that no other thread runs it half initialised.
+sizing = threading.RLock()
+os.register_at_fork(before=sizing.acquire, after_in_parent=sizing.release, after_in_child=sizing.release)
 
 
 class Compiled:
@@ -12,8 +18,9 @@ class Compiled:
 
     __slots__ = ("edits", "stages", "step")
 
-    def __init__(self, edits: int, step: Any, stages: list[Callable[[Any], Any]]) -> None:
-        self.edits, self.step, self.stages = edits, step, stages
+    def __init__(self, edits: int, step: Any) -> None:
+        self.edits, self.step = edits, step
+        self.stages: list[Callable[[Any], Any]] = []  # what a Sequential calls in turn, once it has been called
 
 
 def is_built_in(definition: Any) -> bool:

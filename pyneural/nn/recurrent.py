@@ -43,28 +43,30 @@ class _Recurrent(Module):
     def reset_parameters(self) -> None:
         """Draws new weights and biases, uniform within 1 / sqrt(hidden_size)."""
         bound = self.hidden_size**-0.5
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        for parameter in self._weights():
+            if parameter is not None:
+                init.uniform_(parameter, -bound, bound)
 
     def _complete(self, weight_shape: tuple[int, ...]) -> None:
-        self.input_size = checked_size(type(self).__name__, "input_size", weight_shape[1])
+        input_size = checked_size(type(self).__name__, "input_size", weight_shape[1])
         sums, directions = self._gates * self.hidden_size, 1 + self._names[-1].endswith("reverse")
         weights = self._weights()
         for index in range(len(weights) // len(_KINDS)):
             w_ih, w_hh, *biases = weights[index * len(_KINDS) : (index + 1) * len(_KINDS)]
-            inputs = self.input_size if index < directions else directions * self.hidden_size
+            inputs = input_size if index < directions else directions * self.hidden_size
             # The kernels read a matrix as (inputs, sums).
             w_ih.allocate((sums, inputs), memory_order=(1, 0))
             w_hh.allocate((sums, self.hidden_size), memory_order=(1, 0))
             for bias in biases if self.bias else ():
                 bias.allocate((sums,))
         self.reset_parameters()
+        self.input_size = input_size  # last, since it tells other threads that the weights are ready
 
     def _weights(self) -> list[Any]:
         return [getattr(self, name) for name in self._names]
 
     def _weights_for(self, input: TensorLike) -> list[Any]:
-        if getattr(getattr(self, self._names[0]), "is_unsized", False):
+        if self.input_size is None:
             if np.ndim(input) not in self._ranks:
                 wanted = " or ".join(map(str, self._ranks))
                 raise ValueError(

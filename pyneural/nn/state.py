@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pyneural import _core
 from pyneural._arrays import as_numbers
 from pyneural._core import Tensor
+from pyneural.nn.parameter import SIZING_ADVICE, is_unsized
 
 if TYPE_CHECKING:
     from pyneural.nn.module import Module
@@ -37,8 +38,8 @@ def entries(module: "Module") -> dict[str, Any]:
 def read(module: "Module") -> dict[str, NDArray[Any]]:
     copies = {}
     for key, value in entries(module).items():
-        if getattr(value, "is_unsized", False):
-            raise StateError(f"{key} has no size yet; run the model on a batch first")
+        if is_unsized(value):
+            raise StateError(f"{key} has no size yet; {SIZING_ADVICE}")
         copies[key] = (
             _core.copy_of(value, value.dtype).numpy() if isinstance(value, Tensor) else np.array(value, order="C")
         )

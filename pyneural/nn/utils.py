@@ -1,7 +1,7 @@
 """Clipping gradients, between `backward` and the optimizer's step."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,6 +13,8 @@ __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 def _with_gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     distinct = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
+    if not distinct and isinstance(parameters, Iterator):
+        raise ValueError("there are no gradients to clip: the iterator is empty or used up; call parameters() anew")
     return [parameter for parameter in distinct if parameter.grad is not None]
 
 
@@ -21,7 +23,9 @@ def clip_grad_norm_(
 ) -> Tensor:
     """Scales the gradients so that their joint norm is at most `max_norm`. Returns the norm that they had."""
     if not (max_norm >= 0 and float(norm_type) > 0):
-        raise ValueError(f"clip_grad_norm_: got max_norm={max_norm} and norm_type={norm_type}; neither may be negative")
+        raise ValueError(
+            f"clip_grad_norm_: max_norm must be at least 0 and norm_type above 0, got {max_norm} and {norm_type}"
+        )
     tensors = _with_gradients(parameters)
     norm = _core.gradient_norm(tensors) if norm_type == 2 else _other_norm(tensors, float(norm_type))
     if error_if_nonfinite and not math.isfinite(norm):

@@ -12,6 +12,7 @@ from pyneural._arrays import as_numbers
 from pyneural.nn import Module
 from pyneural.onnx.recording import Array, ExportError, Recording
 from pyneural.tensors import tensor
+from pyneural.training.data import dtype_of
 
 Place: TypeAlias = tuple[int, int]  # an input, and one of its axes
 Sizes: TypeAlias = Mapping[Place, int]
@@ -39,7 +40,7 @@ class Probes:
             raise ExportError(
                 f"the example must be a batch with values in it, got shapes {[x.shape for x in self.arrays]}"
             )
-        self._dtype = next((parameter.dtype for parameter in model.parameters()), np.dtype(np.float32))
+        self._dtype = dtype_of(model)
         self._random = np.random.default_rng(0)
         self._run(self._resized({}))  # sizes lazy layers, and lets a bad example raise its own error
 

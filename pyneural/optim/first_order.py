@@ -4,7 +4,8 @@ from typing import Any
 
 from pyneural._core import Tensor
 from pyneural.optim.fused import FusedOptimizer
-from pyneural.optim.optimizer import Parameters, Rate
+from pyneural.optim.groups import Rate
+from pyneural.optim.optimizer import Parameters
 
 __all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
 

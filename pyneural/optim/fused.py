@@ -1,6 +1,7 @@
 """The base of the optimizers whose step is one native pass over all parameters."""
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,9 @@ from pyneural._arrays import as_numbers
 from pyneural._checks import checked_number
 from pyneural._core import Tensor
 from pyneural.autograd import enable_grad
+from pyneural.nn.parameter import is_unsized
 from pyneural.nn.state import StateError
+from pyneural.optim.groups import rate_at
 from pyneural.optim.optimizer import Optimizer
 
 _FLAGS = ("nesterov", "amsgrad", "centered", "maximize", "decoupled_weight_decay")
@@ -24,10 +27,13 @@ class FusedOptimizer(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates the parameters that have a gradient. `closure`, if given, runs first, and its result is returned."""
-        loss = None if closure is None else enable_grad()(closure)()
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
         if self._is_scheduled:
-            for index, group in enumerate(self.param_groups):
-                self._native.set_rate(index, group["lr"])
+            for index, options in enumerate(self._options):
+                self._native.set_rate(index, rate_at(options["lr"], self.steps_taken))
         self._native.step()
         return loss
 
@@ -61,14 +67,14 @@ class FusedOptimizer(Optimizer):
         self._is_scheduled = any(group.is_scheduled for group in self.param_groups)
 
     @property
-    def state(self) -> Mapping[Tensor, dict[str, Any]]:
-        """Each parameter's step count and moments, as NumPy arrays that share the optimizer's memory."""
+    def state(self) -> Mapping[Tensor, Mapping[str, Any]]:
+        """Each parameter's step count and moments. The arrays share the optimizer's memory; the rest is read-only."""
         states = {}
         for index, parameter in enumerate(self.parameters()):
             step, moments = self._native.state(index)
             kept = {name: moment for name, moment in zip(self._moments, moments, strict=False) if moment is not None}
-            states[parameter] = {"step": step, **kept} if step else {}
-        return states
+            states[parameter] = MappingProxyType({"step": step, **kept} if step else {})
+        return MappingProxyType(states)
 
     def _restore(self, states: dict[int, dict[str, Any]]) -> None:
         restored = [
@@ -82,9 +88,7 @@ class FusedOptimizer(Optimizer):
         for name, moment in moments.items():
             if name not in self._moments:
                 raise StateError(f"{self._name}: the state is another optimizer's; it holds {name!r}")
-            if moment.dtype.kind != "f" or (
-                moment.shape != parameter.shape and not getattr(parameter, "is_unsized", False)
-            ):
+            if moment.dtype.kind != "f" or (moment.shape != parameter.shape and not is_unsized(parameter)):
                 raise StateError(
                     f"{self._name}: {name} is {moment.dtype} {moment.shape}, for a parameter of shape {parameter.shape}"
                 )

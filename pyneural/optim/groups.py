@@ -1,12 +1,24 @@
 """A set of parameters that share options."""
 
-from collections.abc import Iterator, MutableMapping
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable, Iterator, MutableMapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pyneural._checks import checked_number
 
 if TYPE_CHECKING:
     from pyneural.optim.optimizer import Optimizer
+
+
+Rate: TypeAlias = float | Callable[[int], float]
+
+
+def rate_at(rate: Rate, step: int) -> float:
+    if not callable(rate):
+        return rate
+    value = rate(step)
+    is_plainly_good = type(value) is float and 0 <= value < math.inf  # the full check costs more than a schedule
+    return value if is_plainly_good else checked_number("the schedule", f"lr at step {step}", value, 0)
 
 
 class ParamGroup(MutableMapping[str, Any]):
@@ -25,13 +37,8 @@ class ParamGroup(MutableMapping[str, Any]):
         """Whether its rate is a function of the step count."""
         return callable(self.options.get("lr"))
 
-    def rate_at(self, step: int) -> float:
-        """The learning rate of a step."""
-        rate = self.options["lr"]
-        return checked_number("the schedule", f"lr at step {step}", rate(step), 0) if callable(rate) else float(rate)
-
     def __getitem__(self, name: str) -> Any:
-        return self.rate_at(self._optimizer.steps_taken) if name == "lr" else self.options[name]
+        return rate_at(self.options["lr"], self._optimizer.steps_taken) if name == "lr" else self.options[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name == "params":

@@ -8,9 +8,11 @@ import numpy as np
 
 from pyneural import _core
 from pyneural._core import Tensor
+from pyneural.nn.parameter import is_unsized
 from pyneural.nn.state import StateError
+from pyneural.optim.groups import Rate
 from pyneural.optim.line_search import Point, Surface
-from pyneural.optim.optimizer import Parameters, Rate
+from pyneural.optim.optimizer import Parameters
 from pyneural.optim.second_order import Closure, SecondOrderOptimizer
 
 __all__ = ["LBFGS"]
@@ -86,8 +88,10 @@ class LBFGS(SecondOrderOptimizer):
             raise StateError(f"LBFGS: the state is another optimizer's; it holds {list(state)}")
         steps, changes = ([np.asarray(each) for each in state.get(name) or []] for name in ("old_stps", "old_dirs"))
         forms = {(vector.shape, vector.dtype.name) for vector in steps + changes}
-        is_lazy = any(getattr(parameter, "is_unsized", False) for parameter in parameters)
-        size = steps[0].size if is_lazy and steps else sum(parameter.numel() for parameter in parameters)
+        if any(map(is_unsized, parameters)):
+            size = steps[0].size if steps else 0
+        else:
+            size = sum(parameter.numel() for parameter in parameters)
         if len(steps) != len(changes) or not forms <= {((size,), "float32"), ((size,), "float64")}:
             raise StateError(f"LBFGS: the state's history holds {sorted(forms)}, for {size} parameter values")
         counts: dict[str, Any] = {name: int(state[name]) for name in ("n_iter", "func_evals") if name in state}

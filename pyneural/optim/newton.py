@@ -11,9 +11,11 @@ from pyneural._checks import checked_number
 from pyneural._core import Tensor
 from pyneural.autograd import grad
 from pyneural.nn.state import StateError
+from pyneural.optim.groups import Rate
 from pyneural.optim.line_search import Point, Surface
-from pyneural.optim.optimizer import Parameters, Rate
+from pyneural.optim.optimizer import Parameters
 from pyneural.optim.second_order import Closure, SecondOrderOptimizer
+from pyneural.tensors import zeros_like
 
 __all__ = ["Newton"]
 
@@ -80,7 +82,7 @@ class Newton(SecondOrderOptimizer):
         pieces = grad(loss, parameters, create_graph=True, allow_unused=True) if is_recorded else ()
         if all(piece is None for piece in pieces):
             raise RuntimeError("Newton: the closure's loss depends on none of the parameters; was it detached?")
-        filled = (0 * each.detach() if piece is None else piece for each, piece in zip(parameters, pieces, strict=True))
+        filled = (zeros_like(each) if piece is None else piece for each, piece in zip(parameters, pieces, strict=True))
         return _core.cat([piece.reshape(-1) for piece in filled])
 
     def _restore(self, states: dict[int, dict[str, Any]]) -> None:

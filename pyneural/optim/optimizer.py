@@ -12,17 +12,23 @@ from numpy.typing import NDArray
 from pyneural import _core
 from pyneural._checks import checked_number
 from pyneural._core import Tensor
+from pyneural.nn.native import is_built_in
 from pyneural.nn.state import StateError
-from pyneural.optim.groups import ParamGroup
+from pyneural.optim.groups import ParamGroup, Rate, rate_at
 
 __all__ = ["ClosureOptimizer", "Optimizer"]
 
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
-Rate: TypeAlias = float | Callable[[int], float]
+
+
+_NEWER_OPTIONS = ("maximize", "decoupled_weight_decay")  # which the states of older PyTorch releases lack
 
 
 class Optimizer:
     """The base of all optimizers. One of your own overrides `step`, and keeps what it needs in `state[parameter]`."""
+
+    closure_calls_backward = True
+    """If not, the closure only returns the loss, and `step` differentiates it as often as it needs."""
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor | set) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
@@ -40,7 +46,7 @@ class Optimizer:
             self.add_param_group(group)
 
     def __init_subclass__(cls) -> None:
-        if "step" in vars(cls) and not cls.__module__.startswith("pyneural."):
+        if "step" in vars(cls) and not is_built_in(cls):
             cls.step = _counted(cls.step)  # type: ignore[method-assign]
 
     @property
@@ -63,9 +69,9 @@ class Optimizer:
     # Groups and options
 
     @property
-    def param_groups(self) -> list[ParamGroup]:
-        """The groups, whose options can be read and set."""
-        return [ParamGroup(self, index) for index in range(len(self._options))]
+    def param_groups(self) -> tuple[ParamGroup, ...]:
+        """The groups, whose options can be read and set. `add_param_group` adds one."""
+        return tuple(ParamGroup(self, index) for index in range(len(self._options)))
 
     def parameters(self) -> list[Tensor]:
         """The parameters of all groups."""
@@ -76,9 +82,11 @@ class Optimizer:
         if not isinstance(param_group, Mapping) or "params" not in param_group:
             raise TypeError(f"{self._name}: a group is a dict with the key 'params', got {param_group!r}")
         unknown = [name for name in param_group if name not in (*self.defaults, "params", "name")]
-        if unknown and type(self).__module__.startswith("pyneural."):
+        if unknown and is_built_in(type(self)):
             raise ValueError(f"{self._name} has no option {unknown[0]!r}; it has {', '.join(self.defaults)}")
         given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError(f"{self._name}: a set's order changes from run to run, so its state could not be loaded")
         listed = [given] if isinstance(given, Tensor) else list(given)
         for parameter in listed:
             if not isinstance(parameter, Tensor):
@@ -132,14 +140,13 @@ class Optimizer:
         if not any(group.is_scheduled for group in self.param_groups):
             return None
         steps = range(self.steps_taken, self.steps_taken + count)
-        return np.array([[group.rate_at(step) for group in self.param_groups] for step in steps]).reshape(
-            count, len(self.param_groups)
-        )
+        rates = [rate_at(options["lr"], step) for step in steps for options in self._options]
+        return np.array(rates).reshape(count, len(self._options))
 
     # State
 
     @property
-    def state(self) -> Mapping[Tensor, dict[str, Any]]:
+    def state(self) -> Mapping[Tensor, Any]:
         """What it keeps for each parameter."""
         return self._state
 
@@ -153,7 +160,10 @@ class Optimizer:
         places = {parameter: index for index, parameter in enumerate(self.parameters())}
         return {
             "state": {places[parameter]: _stored(state) for parameter, state in self.state.items() if state},
-            "param_groups": [{**group, "params": [places[p] for p in group["params"]]} for group in self.param_groups],
+            "param_groups": [
+                _stored({**group, "params": [places[parameter] for parameter in group["params"]]})
+                for group in self.param_groups
+            ],
             "steps_taken": self.steps_taken,
         }
 
@@ -179,10 +189,11 @@ class Optimizer:
             self._configure(index)
 
     def _loaded_options(self, group: ParamGroup, saved: Mapping[str, Any]) -> dict[str, Any]:
-        missing = [name for name in self.defaults if name not in saved]
+        missing = [name for name in self.defaults if name not in (*saved, *_NEWER_OPTIONS)]
         if missing:
             raise StateError(f"{self._name}: the state is another optimizer's; it lacks {', '.join(missing)}")
-        loaded = {name: saved[name] for name in self.defaults if not (name == "lr" and group.is_scheduled)}
+        own = ("params", "lr") if group.is_scheduled else ("params",)
+        loaded = {name: _revived(value) for name, value in saved.items() if name not in own}
         return self._checked({**group.options, **loaded})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -203,8 +214,6 @@ class Optimizer:
 class ClosureOptimizer(Optimizer):
     """One whose `step(closure)` computes the loss several times."""
 
-    closure_calls_backward = True
-
 
 def _counted(step: Callable[..., Any]) -> Callable[..., Any]:
     """A user's own step, made to advance the schedules."""
@@ -220,7 +229,7 @@ def _counted(step: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {name: _stored(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_stored(item) for item in value]

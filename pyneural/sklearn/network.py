@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyneural import _core, nn
+from pyneural.settings import own_generator
 from pyneural.training import predict
-from pyneural.training.trainer import own_generator
 
 Array = NDArray[Any]
 

@@ -13,10 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
 from pyneural import _core, optim
+from pyneural.settings import own_generator
 from pyneural.sklearn import network
 from pyneural.sklearn.inputs import Samples
 from pyneural.sklearn.network import Array
-from pyneural.training.trainer import own_generator
 
 if TYPE_CHECKING:
     from pyneural.sklearn.base import Perceptron

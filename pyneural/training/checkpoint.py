@@ -81,6 +81,7 @@ class Run:
         if missing:
             raise ValueError(f"its history has {list(state['history'])}, but not {missing}")
         for what, theirs, ours in [
+            ("use of validation", "val_loss" in state["history"], "val_loss" in self.history),
             ("optimizer", state["optimizer_type"], type(self._optimizer).__name__),
             ("number of callbacks with a state", len(state["callbacks"]), len(callbacks)),
             ("number of parameters outside the model", len(state["outside_model"]), len(outside)),

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pyneural import nn
+from pyneural import nn, optim
 from pyneural._checks import checked_size
+from pyneural.nn.native import is_built_in
 
 ALL_ROWS = 2**62  # as a batch size
 
@@ -22,7 +23,7 @@ def check_model(caller: str, model: Any) -> None:
 def check_rows_come_first(caller: str, model: nn.Module) -> None:
     """Batches are cut along axis 0. A sequence layer that reads that axis as time would get pieces of sequences."""
     for layer in layers_in_order(model):
-        if not type(layer).__module__.startswith(nn.__name__):
+        if not is_built_in(type(layer)):
             return  # a user's layer may swap the axes
         if any(getattr(part, "batch_first", True) is False for part in layer.modules()):
             raise ValueError(
@@ -66,9 +67,11 @@ def checked_clip_norm(value: Any) -> float | None:
     return float(value)
 
 
-def checked_callbacks(callbacks: Any) -> list[Any]:
+def checked_callbacks(callbacks: Any, optimizer: optim.Optimizer) -> list[Any]:
     members = list(callbacks) if isinstance(callbacks, Iterable) else [] if callbacks is None else [callbacks]
     for callback in members:
         if not callable(callback) or isinstance(callback, type):
             raise TypeError(f"fit: callbacks must be functions of (epoch, history), got {callback!r}")
+        if isinstance(callback, optim.ReduceLROnPlateau) and callback.optimizer is not optimizer:
+            raise ValueError("fit: ReduceLROnPlateau watches an optimizer that fit does not use; pass it as optimizer=")
     return members

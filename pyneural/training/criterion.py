@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from pyneural.training.scores import Reading
 
 LossLike = Callable[[Any, Any], Tensor]
 
-_LAYER_OF_FUNCTION: list[tuple[object, Callable[[], nn.Module]]] = [
+_LAYER_OF_FUNCTION: list[tuple[object, Callable[..., nn.Module]]] = [
     (functional.mse_loss, nn.MSELoss),
     (functional.l1_loss, nn.L1Loss),
     (functional.huber_loss, nn.HuberLoss),
@@ -22,11 +23,18 @@ _LAYER_OF_FUNCTION: list[tuple[object, Callable[[], nn.Module]]] = [
 ]
 
 
+def _as_layer(loss: LossLike) -> LossLike:
+    """A built-in loss function, bare or with its options bound, as the layer that says how it weights its rows."""
+    is_bound = isinstance(loss, functools.partial) and not loss.args
+    function, options = (loss.func, loss.keywords) if is_bound else (loss, {})  # type: ignore[attr-defined]
+    return next((layer(**options) for known, layer in _LAYER_OF_FUNCTION if known is function), loss)
+
+
 class Criterion:
     def __init__(self, loss: LossLike) -> None:
         if isinstance(loss, type) or not callable(loss):
             raise TypeError(f"loss must be a loss layer, such as nn.MSELoss(), or a function, got {loss!r}")
-        self.loss = next((layer() for function, layer in _LAYER_OF_FUNCTION if function is loss), loss)
+        self.loss = _as_layer(loss)
         self.sums = getattr(self.loss, "reduction", None) == "sum"
         self.compares_classes = isinstance(self.loss, nn.CrossEntropyLoss | nn.NLLLoss)
         self.compares_flags = isinstance(self.loss, nn.BCELoss | nn.BCEWithLogitsLoss)

@@ -16,7 +16,7 @@ from pyneural.training.sparse import sparse_model
 
 
 def dtype_of(model: nn.Module) -> np.dtype[Any]:
-    """What float inputs are converted to: the dtype of the first parameter."""
+    """What float inputs are converted to: the dtype of the first parameter or, with none, of a buffer."""
     # It usually lies straight down the first members, which is many times quicker than a walk of the tree.
     module = model
     for _ in range(4):
@@ -26,7 +26,8 @@ def dtype_of(model: nn.Module) -> np.dtype[Any]:
             if isinstance(member, nn.Module):
                 module = member
                 break
-    return next((parameter.dtype for parameter in model.parameters()), np.dtype(np.float32))
+    members = itertools.chain(model.parameters(), model.buffers())
+    return next((member.dtype for member in members if isinstance(member, Tensor)), np.dtype(np.float32))
 
 
 class Batching:
@@ -58,10 +59,8 @@ class Chunk:
         self.table, self._rows, self.dtype = table, rows, batching.dtype
         self.row_count, self.batch_size, self.batch_count = len(rows), min(size, len(rows)), batch_count
         self.all_rows = slice(0, len(rows))
-        selection, sparse = (
-            _selection(rows),
-            None if batching.needs_any_order else sparse_model(batching.model, table.inputs),
-        )
+        selection = _selection(rows)
+        sparse = None if batching.needs_any_order else sparse_model(batching.model, table.inputs)
         step = sparse.step_for(selection) if sparse else batching.model._native()
         self.step = step if isinstance(step, _core.Step) else None  # the model as a native function of `inputs`
         self._model = step if sparse else batching.model
@@ -125,7 +124,7 @@ class Table:
         return len(self._subset)
 
     def has_no_weight(self) -> bool:
-        return not len(self) or (self.weights is not None and not self.weights.read(slice(None)).any())
+        return not len(self) or (self.weights is not None and not self.weights.read(_selection(self._subset)).any())
 
     def subset(self, rows: Array | range) -> Table:
         part = copy.copy(self)

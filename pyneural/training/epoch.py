@@ -113,7 +113,7 @@ class Epoch:
         _core.set_random_state(self._random_state)  # a line search needs the same dropout masks each time
         self._optimizer.zero_grad()
         loss, weight = self._loss(counts=False)
-        if loss is not None and getattr(self._optimizer, "closure_calls_backward", True):
+        if loss is not None and self._optimizer.closure_calls_backward:
             loss.backward()
         if loss is None or self._ranks.size > 1:
             return tensor(self._exchange(weight, 0.0 if loss is None else loss.item()), "float64")

@@ -14,6 +14,7 @@ from pyneural import _core, nn, optim
 from pyneural._checks import checked_size
 from pyneural.distributed.ranks import MpiRanks, Ranks
 from pyneural.distributed.replicas import check_alike
+from pyneural.settings import own_generator
 from pyneural.training.checkpoint import Callback, Run
 from pyneural.training.checks import check_model, checked_batch_size, checked_callbacks, checked_clip_norm, checked_flag
 from pyneural.training.criterion import Criterion, LossLike
@@ -22,7 +23,7 @@ from pyneural.training.history import History
 from pyneural.training.metrics import MetricsLike, metrics_of
 from pyneural.training.progress import Progress, progress_for
 from pyneural.training.stopping import EarlyStopping
-from pyneural.training.trainer import Trainer, own_generator
+from pyneural.training.trainer import Trainer
 from pyneural.training.validation import is_fraction, split, validation_set
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def fit(
         if patience is None and monitor not in (*names, "val_loss"):
             raise ValueError(f"fit: monitor={monitor!r} is not among {names}")
         stopping = None if patience is None else EarlyStopping(model, patience, monitor, named, names)
-        run = Run(model, trainer.optimizer, checked_callbacks(callbacks), stopping, names)
+        run = Run(model, trainer.optimizer, checked_callbacks(callbacks, trainer.optimizer), stopping, names)
         if ranks.size > 1:
             options = {"epochs": epochs, "history": names, "patience": patience, "monitor": monitor, "resume": resume}
             options |= {"clip_norm": clip_norm, "optimizer": type(trainer.optimizer).__name__}
@@ -96,7 +97,7 @@ def fit(
             check_alike(ranks, "the call to fit", [f"{name}={value}" for name, value in options.items()])
 
         data = dataset_of(x, y, sample_weight)
-        held_out = None if validation is None or is_fraction(validation) else validation_set(validation)
+        held_out = None if validation is None or is_fraction(validation) else validation_set(validation, data)
         for name, batches in [("x", data), ("validation", held_out)]:
             if epochs > 1 and isinstance(batches, Stream) and not batches.can_repeat:
                 raise ValueError(f"fit: {name} is an iterator, which the first epoch would use up; pass a re-iterable")

@@ -24,10 +24,23 @@ class Metric(NamedTuple):
     takes_tuples: bool = False
 
 
+def _of_classes(digest: Callable[[Any, Any, Reading], Any], score: Callable[[list[Any]], float]) -> Metric:
+    """Digests each meaning that a batch may have, and scores the last that all batches share."""
+
+    def digest_each(y: Any, output: Any, reading: Reading) -> list[Any]:
+        return [digest(*meaning, reading) for meaning in reading.meanings(y, output)]
+
+    def score_shared(batches: list[list[Any]]) -> float:
+        last = min(map(len, batches)) - 1
+        return score([digests[last] for digests in batches])
+
+    return Metric(digest_each, score_shared, True)
+
+
 _BUILT_IN = {
-    "accuracy": Metric(scores.count_hits, scores.mean_of_counts, True),
-    "f1": Metric(scores.count_by_class, scores.f1, True),
-    "auc": Metric(scores.keep_scores, scores.auc, True),
+    "accuracy": _of_classes(scores.count_hits, scores.mean_of_counts),
+    "f1": _of_classes(scores.count_by_class, scores.f1),
+    "auc": _of_classes(scores.keep_scores, scores.auc),
     "mae": Metric(scores.sum_errors, scores.mean_of_counts, False),
     "r2": Metric(scores.sum_squares, scores.r2, True),
 }

@@ -17,22 +17,26 @@ class Reading(NamedTuple):
     compares_flags: bool  # each output is a yes or no of its own
     ignore_index: int
 
-    def classes(self, y: Array, output: Array) -> tuple[Array, Array]:
-        """Flags and margins that are positive for yes, both (n, k); or labels (n,) and scores (n, classes)."""
-        if y.size == output.size and y.ndim <= output.ndim + 1:
-            y = y.reshape(output.shape)
-            if not self._is_one_hot(y):
-                return self._flags(y, output)
-            y = y.argmax(1)
+    def meanings(self, y: Array, output: Array) -> list[tuple[Array, Array]]:
+        """Flags and margins that are positive for yes, both (n, k); or labels (n,) and scores (n, classes).
+
+        Rows that sum to 1 are one-hot only if the whole set's do. Unless the loss settles that, both come: flags first.
+        """
+        if y.squeeze().shape != output.squeeze().shape or y.ndim > output.ndim + 1:
+            return [self._classes(y, output)]
+        y = y.reshape(output.shape)
+        if y.shape[1:2] in [(), (1,)] or self.compares_flags:
+            return [self._flags(y, output)]
+        if self.compares_classes:
+            return [self._classes(y.argmax(1), output)]
+        flags = self._flags(y, output)
+        return [flags, self._classes(y.argmax(1), output)] if np.allclose(y.sum(1), 1) else [flags]
+
+    def _classes(self, y: Array, output: Array) -> tuple[Array, Array]:
         labels, scores = self._labels(y, output)
         if scores.shape[1] == 2:
             return labels[:, None] == 1, np.subtract(scores[:, 1:], scores[:, :1], dtype=np.float64)
         return labels, scores
-
-    def _is_one_hot(self, y: Array) -> bool:
-        if y.ndim < 2 or y.shape[1] == 1 or self.compares_flags:
-            return False
-        return self.compares_classes or bool(np.allclose(y.sum(1), 1))
 
     def _flags(self, y: Array, output: Array) -> tuple[Array, Array]:
         for value in y[~(np.abs(y, dtype=np.float64) <= 1)][:1]:
@@ -66,8 +70,7 @@ def _ratio(above: float, below: float) -> float:
     return float(above / below) if below else float("nan")
 
 
-def count_hits(y: Array, output: Array, reading: Reading) -> Array:
-    truth, scores = reading.classes(y, output)
+def count_hits(truth: Array, scores: Array, reading: Reading) -> Array:
     guesses = scores > 0 if truth.ndim == 2 else scores.argmax(1)
     return _unless_broken(np.array([np.count_nonzero(guesses == truth), truth.size]), scores)
 
@@ -76,9 +79,8 @@ def mean_of_counts(digests: list[Array]) -> float:
     return _ratio(*np.sum(digests, axis=0))
 
 
-def count_by_class(y: Array, output: Array, reading: Reading) -> Array:
+def count_by_class(truth: Array, scores: Array, reading: Reading) -> Array:
     """Right guesses, and guesses plus true members."""
-    truth, scores = reading.classes(y, output)
     if truth.ndim == 2:
         guesses = scores > 0
         counts = [(truth & guesses).sum(0), guesses.sum(0) + truth.sum(0)]
@@ -95,8 +97,7 @@ def f1(digests: list[Array]) -> float:
     return float(np.mean(2 * hits[occurs] / total[occurs])) if occurs.any() else 0.0
 
 
-def keep_scores(y: Array, output: Array, reading: Reading) -> tuple[Array, Array]:
-    truth, scores = reading.classes(y, output)
+def keep_scores(truth: Array, scores: Array, reading: Reading) -> tuple[Array, Array]:
     if truth.ndim == 2:
         return truth, scores
     if not reading.holds_probabilities:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Column:
 
 class Source(ABC):
     is_direct = False  # whether native code can pick its rows from where they lie
+    column_names: Sequence[Any] = ()
 
     def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         if dtype.kind not in _NUMERIC_KINDS:
@@ -166,7 +168,9 @@ def source_of(name: str, data: Any) -> Source:
     if type(data) is np.ndarray:
         return _ArraySource(name, data)
     if hasattr(data, "iloc"):
-        return _frame_source(name, data)
+        source = _frame_source(name, data)
+        source.column_names = data.columns if data.ndim == 2 else ()
+        return source
     if hasattr(data, "tocsr"):
         return SparseSource(name, data)
     if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):

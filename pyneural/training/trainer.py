@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pyneural import _core, nn, optim
 from pyneural.distributed.ranks import Ranks
 from pyneural.distributed.replicas import copy_model, reconcile
+from pyneural.settings import own_generator
 from pyneural.training.checks import ALL_ROWS, check_has_features, check_rows_come_first
 from pyneural.training.criterion import Criterion, reading_of
 from pyneural.training.data import Batching, Dataset, Table
@@ -16,16 +17,6 @@ from pyneural.training.epoch import Epoch
 from pyneural.training.inference import measure
 from pyneural.training.metrics import Metric, Tally
 from pyneural.training.progress import Progress
-
-
-@contextlib.contextmanager
-def own_generator(seed: int) -> Iterator[None]:
-    """Draws on this thread come from the seed, and leave the process's generator as it was."""
-    before = _core.exchange_own_generator((seed, 0))
-    try:
-        yield
-    finally:
-        _core.exchange_own_generator(before)
 
 
 @contextlib.contextmanager
@@ -43,8 +34,10 @@ def _in_training_mode(model: nn.Module) -> Iterator[None]:
 
 def _is_finite(parameter: nn.Parameter) -> bool:
     """A finite gradient can still overflow a weight. The next step would notice, but an epoch's last has none."""
+    if parameter.is_unsized or not parameter.requires_grad:
+        return True
     values = parameter.detach()
-    return not parameter.requires_grad or math.isfinite(values.sum().item()) or (values * 0).sum().item() == 0
+    return math.isfinite(values.sum().item()) or (values * 0).sum().item() == 0
 
 
 class Trainer:
@@ -80,8 +73,21 @@ class Trainer:
             raise ValueError("fit: all of the optimizer's parameters are frozen, so there is nothing to train")
         if self._clip_norm is not None and isinstance(self.optimizer, optim.ClosureOptimizer):
             raise ValueError(f"fit: {name} needs true gradients, so it cannot be used with clip_norm")
-        if self._ranks.size > 1 and not getattr(self.optimizer, "closure_calls_backward", True):
+        if self._ranks.size > 1 and not self.optimizer.closure_calls_backward:
             raise ValueError(f"fit: {name} cannot be used with comm: ranks exchange first derivatives only")
+
+    def _check_nothing_was_replaced(self) -> None:
+        """The last step's gradients show an optimizer that holds a layer's old parameters in place of its new ones."""
+        if not any(each.grad is not None for each in self._untrained):
+            return
+        trained, inside = set(self.optimizer.parameters()), set(self._parameters)
+        in_use = {each for each in trained | inside if each.grad is not None}
+        if trained - inside and trained & in_use and in_use <= inside and in_use - trained:
+            names = [name for name, each in self._model.named_parameters() if each in in_use - trained]
+            raise ValueError(
+                f"fit: the optimizer lacks the model's {', '.join(names[:4])}, and holds parameters that nothing uses; "
+                "build it again after replacing a layer, or freeze these with requires_grad_(False)"
+            )
 
     def prepare(self, data: Dataset, held_out: Dataset | None, batch_size: int | None, shuffle: bool) -> None:
         """Settles the batches, sizes lazy layers, and gives all ranks the same model."""
@@ -89,8 +95,8 @@ class Trainer:
         for name, samples in [("x", data), ("validation", held_out)]:
             if not any(self._ranks.gather(not isinstance(samples, Table) or len(samples) > 0)):
                 raise ValueError(f"fit: {name} has 0 rows")
-        if all(self._ranks.gather(isinstance(data, Table) and data.has_no_weight())):
-            raise ValueError("fit: sample_weight is 0 for every row")
+            if all(self._ranks.gather(isinstance(samples, Table) and samples.has_no_weight())):
+                raise ValueError(f"fit: sample_weight is 0 for every row of {name}")
 
         if isinstance(data, Table) and len(data):
             check_has_features(self._model, data.inputs[0].shape)
@@ -104,7 +110,7 @@ class Trainer:
             shuffle=shuffle,
             joins_last_row=joins,
             keeps_outputs=bool(self._metrics),
-            needs_any_order=not getattr(self.optimizer, "closure_calls_backward", True),
+            needs_any_order=not self.optimizer.closure_calls_backward,
         )
         self.batch_count = data.batch_count(self._batching)
         if isinstance(data, Table) and (self.batch_count or 0) > 1:
@@ -124,6 +130,7 @@ class Trainer:
             steps.run(self._data, self._batching, self._untrained, epoch)
         if not all(map(_is_finite, self._parameters)):
             raise FloatingPointError(f"fit: a weight is not finite after epoch {epoch}; try a lower learning rate")
+        self._check_nothing_was_replaced()
         if ranks.size > 1:
             reconcile(ranks, self._model, tally.rows)
         return tally.scores(ranks, f"fit: in epoch {epoch}, x", self._criterion)

@@ -17,7 +17,17 @@ def is_fraction(validation: Any) -> bool:
     return isinstance(validation, Real)
 
 
-def validation_set(validation: Any) -> Dataset:
+def validation_set(validation: Any, training: Dataset) -> Dataset:
+    held_out = _dataset_of(validation)
+    if isinstance(training, Table) and isinstance(held_out, Table):
+        for ours, theirs in zip(training.inputs + training.targets, held_out.inputs + held_out.targets, strict=False):
+            expected, given = list(ours.column_names), list(theirs.column_names)
+            if given != expected and set(given) == set(expected):
+                raise ValueError(f"fit: {theirs.name} has the columns of {ours.name} in another order")
+    return held_out
+
+
+def _dataset_of(validation: Any) -> Dataset:
     """From (x, y), (x, y, sample_weight) or an iterable of batches."""
     is_list_of_arrays = isinstance(validation, list) and any(map(is_array_like, validation))
     if isinstance(validation, tuple) or is_list_of_arrays:

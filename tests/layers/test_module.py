@@ -3,6 +3,7 @@
 import copy
 import pickle
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -213,3 +214,62 @@ def test_initial_values_spread_like_pytorchs(name):
 def test_orthogonal_rows():
     weight = nn.init.orthogonal_(nn.Linear(9, 4).weight)
     np.testing.assert_allclose(weight @ weight.T, np.eye(4), atol=1e-6)
+
+
+EARLY_USES = {
+    "fill": lambda layer: layer.bias.data.fill_(3),
+    "set data": lambda layer: setattr(layer.weight, "data", pn.ones(2, 3)),
+    "draw": lambda layer: layer.weight.normal_(),
+    "assign items": lambda layer: layer.bias.__setitem__(..., 0),
+    "write through NumPy": lambda layer: np.asarray(layer.bias).fill(0),
+    "tie": lambda layer: setattr(layer, "weight", nn.Embedding(2, 3).weight),
+    "count": lambda layer: layer.weight.numel(),
+}
+
+
+@pytest.mark.parametrize("use", EARLY_USES.values(), ids=EARLY_USES)
+def test_values_that_a_first_batch_would_overwrite_are_refused(use):
+    layer = copy.deepcopy(nn.Linear(None, 2)).double()
+    with pn.no_grad():
+        with pytest.raises(ValueError, match="no size yet"):
+            use(layer)
+        layer(X)
+        use(layer)
+    assert type(layer.bias) is nn.Parameter and layer.bias.dtype == np.float64
+
+
+@pytest.mark.parametrize(("base", "sizes"), [(nn.BatchNorm1d, [None]), (nn.GRUCell, [None, 2]), (nn.Linear, [None, 2])])
+def test_sizing_a_layer_leaves_a_subclass_its_own_parameters(base, sizes):
+    layer = type("Scaled", (base,), {})(*sizes)
+    layer.scale = nn.Parameter([7.0])
+    layer(X)
+    assert layer.scale.tolist() == [7]
+
+
+@pytest.mark.parametrize("base", [nn.Linear, nn.GRUCell])
+def test_no_thread_runs_a_layer_that_another_is_still_sizing(base):
+    others = []
+
+    class Slow(base):
+        def reset_parameters(self):
+            others.append(pool.submit(pn.predict, self, X))
+            wait(others, timeout=0.05)  # time for the other thread to go wrong
+            super().reset_parameters()
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pn.predict(Slow(None, 2), X)
+    assert np.array_equal(others[0].result(), first)
+
+
+def test_identity_passes_on_what_a_chain_could_not():
+    output, state = nn.Sequential(nn.GRU(3, 2, batch_first=True), nn.Identity())(X)
+    assert (output.shape, state.shape) == ((4, 2), (1, 2))
+
+
+def test_takes_pytorchs_options():
+    model = nn.Sequential(nn.BatchNorm1d(3))
+    model += [nn.Linear(3, 1)]
+    model(X).sum().backward()
+    model.zero_grad(set_to_none=False)
+    assert model[1].bias.grad.tolist() == [0]
+    assert not list(model.buffers(recurse=False)) and next(model.named_buffers("net"))[0] == "net.0.running_mean"

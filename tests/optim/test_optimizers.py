@@ -207,3 +207,35 @@ def test_fit_notices_a_last_step_that_overflows():
     model = nn.Linear(1, 1)
     with pytest.raises(FloatingPointError, match="a weight is not finite after epoch 0"):
         pn.fit(model, [[1e10]], [[1e12]], loss=nn.MSELoss(), optimizer=optim.SGD(model.parameters(), 1e30))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda optimizer: optimizer.state.clear(),
+        lambda optimizer: optimizer.state[optimizer.parameters()[0]].update(step=0),
+        lambda optimizer: optimizer.param_groups.append({"params": [pn.ones(1, requires_grad=True)]}),
+    ],
+)
+def test_an_edit_that_would_not_reach_the_optimizer_raises(edit):
+    optimizer = optim.Adam((model := build(nn)).parameters())
+    train(model, optimizer, 1)
+    with pytest.raises(AttributeError):
+        edit(optimizer)
+
+
+def test_a_state_keeps_a_groups_own_keys_and_may_lack_newer_options():
+    first, second = (optim.AdamW(build(nn).parameters()) for _ in range(2))
+    first.param_groups[0]["initial_lr"] = 0.5
+    state = first.state_dict()
+    del state["param_groups"][0]["decoupled_weight_decay"]
+    second.load_state_dict(state)
+    assert second.param_groups[0]["initial_lr"] == 0.5 and second.param_groups[0]["decoupled_weight_decay"]
+
+
+def test_parameters_that_are_used_up_or_in_no_order_are_refused():
+    optimizer = optim.SGD(parameters := build(nn).parameters())
+    with pytest.raises(ValueError, match="used up"):
+        nn.utils.clip_grad_norm_(parameters, 1)
+    with pytest.raises(TypeError, match="order"):
+        optim.SGD([{"params": set(optimizer.parameters())}])

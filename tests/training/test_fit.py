@@ -1,3 +1,4 @@
+import functools
 import io
 import sys
 
@@ -317,3 +318,25 @@ def test_the_plot_has_a_panel_for_each_score():
     panels = history.plot().axes
     assert [panel.get_title() for panel in panels] == ["loss", "r2"]
     assert [list(line.get_ydata()) for line in panels[1].lines] == [history["r2"], history["val_r2"]]
+
+
+def test_an_optimizer_from_before_a_layer_was_replaced_is_refused():
+    model, loss = mlp(), nn.MSELoss()
+    optimizer = optim.Adam(model.parameters())
+    model[2] = nn.Linear(8, 1)
+    with pytest.raises(ValueError, match=r"lacks the model's 2\.weight, 2\.bias"):
+        pn.fit(model, *regression(), loss=loss, optimizer=optimizer)
+
+    scale = pn.ones(1, requires_grad=True)  # outside the model, but in use
+    optimizer = optim.Adam([scale, *model[2].parameters()])
+    pn.fit(model, *regression(), loss=lambda output, y: loss(output * scale, y), optimizer=optimizer)
+    assert scale.item() != 1
+
+
+def test_a_loss_function_with_bound_options_is_its_layer():
+    (x, y), options = classification(), {"weight": [1.0, 5.0, 2.0], "ignore_index": 0}
+    bound, layer = (
+        pn.fit(mlp(3), x, y, loss=loss, metrics=["accuracy"], seed=0)
+        for loss in (functools.partial(pn.functional.cross_entropy, **options), nn.CrossEntropyLoss(**options))
+    )
+    assert bound == layer

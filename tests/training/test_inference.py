@@ -215,3 +215,25 @@ def test_summary():
         ]
     ]
     assert not any("forward" in vars(module) for module in model.modules()) and shared._native() is not None
+
+
+@pytest.mark.parametrize("labels", [2, 3])
+def test_flags_are_not_read_as_one_hot_in_a_batch_whose_rows_have_one_each(labels):
+    x, model = regression()[0], mlp(labels)
+    y, output = x[:, :labels] > 0.3, pn.predict(model, x)
+    expected = {
+        "accuracy": ((output > 0) == y).mean(),
+        "f1": reference.f1_score(y, output > 0, average="macro"),
+        "auc": reference.roc_auc_score(y, output),
+    }
+    assert pn.evaluate(model, x, y, metrics=list(expected), batch_size=1) == pytest.approx(expected)
+
+
+def test_a_class_metric_refuses_targets_with_swapped_axes():
+    with pytest.raises(ValueError, match="cannot match"):
+        pn.evaluate(nn.Identity(), np.ones((4, 2, 3)), np.ones((4, 3, 2)), metrics=["accuracy"])
+
+
+def test_a_model_with_only_buffers_computes_in_their_dtype():
+    model = nn.BatchNorm1d(1, affine=False).double()
+    assert pn.predict(model, np.ones((2, 1))).dtype == np.float64

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from toy_training import Spy, assert_same, classification, mlp, regression, weights
@@ -190,3 +191,21 @@ def test_a_checkpoint_that_does_not_fit_leaves_the_model_alone(change, tmp_path)
     with pytest.raises(ValueError, match=str(path)):
         pn.fit(model, *regression(), loss=nn.MSELoss(), epochs=2, checkpoint=path, resume=True, **options)
     assert_same(model, before)
+
+
+def test_plateau_of_an_optimizer_that_is_not_in_use_is_refused():
+    plateau = optim.ReduceLROnPlateau(optim.SGD((model := mlp()).parameters()))
+    with pytest.raises(ValueError, match="pass it as optimizer="):
+        pn.fit(model, *regression(), loss=nn.MSELoss(), callbacks=[plateau])
+
+
+def test_validation_that_would_score_wrongly_is_refused(tmp_path):
+    (x, y), options = regression(), {"loss": nn.MSELoss(), "checkpoint": tmp_path / "run", "resume": True}
+    frame = pd.DataFrame(x, columns=list("abcde"))
+    with pytest.raises(ValueError, match="validation x has the columns of x in another order"):
+        pn.fit(mlp(), frame, y, validation=(frame[list("bacde")], y), **options)
+    with pytest.raises(ValueError, match="0 for every row of validation"):
+        pn.fit(mlp(), x, y, sample_weight=np.arange(40) < 30, validation=0.25, shuffle=False, **options)
+    pn.fit(mlp(), frame, y, validation=(frame, y), **options)
+    with pytest.raises(ValueError, match="use of validation"):  # callbacks would read an old val_loss
+        pn.fit(mlp(), x, y, epochs=2, **options)
