@@ -2,8 +2,9 @@
 
 from bench.case import Case
 from bench.versus_torch import at_sizes, fixed, ids, layer, unit
+from pyneural.nn import activations
 
-ACTIVATIONS = ["ReLU", "LeakyReLU", "Sigmoid", "Tanh", "GELU", "SiLU", "ELU", "Softplus"]
+ACTIVATIONS = [name for name in activations.__all__ if "Softmax" not in name]
 
 
 def cases(n: int, d: int) -> list[Case]:

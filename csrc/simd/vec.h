@@ -287,14 +287,24 @@ constexpr int interleaved_lane(int lane) {
   return (lane & kBlock ? kCount + lane - kBlock : lane) + (kOdd ? kBlock : 0);
 }
 
-// Transposes a square of vectors in registers, by swapping ever smaller blocks across the diagonal.
+template <int kCount, int kShort, bool kHigh>
+constexpr int zipped_lane(int lane) {
+  return lane % 2 * kCount + lane / kShort * kShort + lane % kShort / 2 + (kHigh ? kShort / 2 : 0);
+}
+
+// Transposes a square of vectors in registers. It swaps ever smaller blocks across the diagonal, down to those of
+// 16 bytes, within which every CPU can zip two vectors in one instruction.
 template <class V, int kCount, int kBlock = kCount / 2>
 PN_INLINE void transpose(V (&rows)[kCount]) {
+  constexpr int kShort = 16 / sizeof(Lane<V>);
+  V before[kCount];
+  unroll<kCount>([&](auto i) PN_LAMBDA_INLINE { before[i] = rows[i]; });
   unroll<kCount>([&](auto i) PN_LAMBDA_INLINE {
-    if constexpr (!(i & kBlock)) {
-      const V upper = rows[i], lower = rows[i + kBlock];
-      rows[i] = shuffle<interleaved_lane<kCount, kBlock, false>>(upper, lower);
-      rows[i + kBlock] = shuffle<interleaved_lane<kCount, kBlock, true>>(upper, lower);
+    if constexpr (kBlock >= kShort) {
+      rows[i] = shuffle<interleaved_lane<kCount, kBlock, bool(i & kBlock)>>(before[i & ~kBlock], before[i | kBlock]);
+    } else {
+      constexpr int kFirst = i / kShort * kShort + i % kShort / 2;
+      rows[i] = shuffle<zipped_lane<kCount, kShort, i % 2>>(before[kFirst], before[kFirst + kShort / 2]);
     }
   });
   if constexpr (kBlock > 1) transpose<V, kCount, kBlock / 2>(rows);

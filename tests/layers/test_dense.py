@@ -9,7 +9,7 @@ from oracle import check_module, normal
 import pyneural as pn
 from pyneural import nn
 
-ACTIVATIONS = ["ReLU", "LeakyReLU", "Sigmoid", "Tanh", "GELU", "SiLU", "ELU", "Softplus", "Identity"]
+ACTIVATIONS = [*(name for name in nn.activations.__all__ if "Softmax" not in name), "Identity"]
 SHAPES = [
     ([20, 64, 64, 1], 32),
     ([784, 100, 100, 10], 100),
@@ -121,6 +121,17 @@ def test_activations_at_extremes(name):
 def test_a_nan_is_never_hidden(name):
     assert np.isnan(getattr(nn, name)()(pn.tensor([np.nan])).item())
     assert np.isnan(network(nn, [2, 20, 3], [name, name])(np.array([[np.nan, 1]])).numpy()).all()
+
+
+@pytest.mark.parametrize(("widths", "rows"), [([90, 130, 200, 70], 50), ([40, 64, 50, 30], 2100)])
+def test_mostly_dead_units_agree_with_pytorch(widths, rows):
+    def build(nn):
+        model = network(nn, widths, ["ReLU"] * 3)
+        for layer in model[::2]:
+            nn.init.constant_(layer.bias, -0.1)
+        return model
+
+    check_module(build, (rows, widths[0]), dtypes=[np.float64])
 
 
 def test_wrong_width_names_the_shapes():

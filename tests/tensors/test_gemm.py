@@ -70,3 +70,37 @@ def test_bits_do_not_depend_on_threads(shape, turns):
         pn.set_num_threads(threads)
         results.add((a @ b).numpy().tobytes())
     assert len(results) == 1
+
+
+def thinned(rng, rows, columns, density, dtype, is_turned):
+    """Values with zeros among them, and a copy with the least normal number for those, which nothing can skip."""
+    values = rng.standard_normal((rows, columns)).astype(dtype, order="F" if is_turned else "C")
+    kept = rng.random(values.shape) < density
+    filled = values.copy(order="K")
+    values[~kept], filled[~kept] = 0, np.finfo(dtype).tiny
+    return pn.from_numpy(values), pn.from_numpy(filled)
+
+
+@settings(max_examples=150)
+@given(
+    st.tuples(*[st.sampled_from([12, 17, 47, 48, 49, 64, 65, 100, 104, 105, 129, 257, 530])] * 3),
+    st.permutations([1, 0.2]),
+    st.sampled_from(DTYPES),
+    st.tuples(st.booleans(), st.booleans()),
+)
+def test_skipping_zeros_changes_no_sum(shape, densities, dtype, turns):
+    rng, (rows, columns, depth) = np.random.default_rng(0), shape
+    a, full_a = thinned(rng, rows, depth, densities[0], dtype, turns[0])
+    b, full_b = thinned(rng, depth, columns, densities[1], dtype, turns[1])
+    np.testing.assert_allclose(a @ b, full_a @ full_b, rtol=0, atol=1e-30)
+
+
+@pytest.mark.parametrize("broken", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [(0, 0), (70, 103), (149, 204)])
+def test_a_zero_hides_no_broken_value(broken, place):
+    zeros, weights = np.zeros((60, 150), np.float32), np.ones((150, 205), np.float32)
+    weights[place] = broken
+    expected = np.zeros((60, 205))
+    expected[:, place[1]] = np.nan
+    np.testing.assert_array_equal(pn.tensor(zeros) @ pn.tensor(weights), expected)
+    np.testing.assert_array_equal(pn.tensor(weights).T @ pn.tensor(zeros).T, expected.T)

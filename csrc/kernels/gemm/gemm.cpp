@@ -3,6 +3,7 @@
 
 #include "kernels/gemm/blocked.h"
 #include "kernels/gemm/dots.h"
+#include "kernels/gemm/skipping.h"
 
 namespace pn::PN_ISA {
 namespace {
@@ -58,14 +59,8 @@ void add_partials(const Gemm<T>& job, const T* partials, Index count, Range rows
   for (Index stretch = 0; stretch < count; ++stretch) {
     Epilogue<T> epilogue = stretch + 1 == count ? job.epilogue : Epilogue<T>{};
     epilogue.accumulate = true;
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const T* partial = partials + (stretch * job.rows + row) * job.columns;
-      for_each_vector<T>(job.columns, [&](Index column, auto lanes) PN_LAMBDA_INLINE {
-        Tile<T, 1, 1> tile;
-        tile.sums[0][0] = lanes.load(partial + column);
-        tile.store(job.c + row * job.c_stride + column, 0, epilogue.from(row, column, job.c_stride), lanes);
-      });
-    }
+    store_sums<T>({partials + (stretch * job.rows + rows.begin) * job.columns, job.columns}, rows.size(), job.columns,
+                  job.c + rows.begin * job.c_stride, job.c_stride, epilogue.from(rows.begin, 0, job.c_stride));
   }
 }
 
@@ -73,7 +68,7 @@ template <class T>
 void multiply_by_tiles(const Gemm<T>& job) {
   const Index stretches = count_stretches<T>(job.depth);
   const int threads = threads_for(cost_of(job));
-  if (threads == 1 && stretches == 1) return multiply_stretch(job);
+  if (threads == 1 && stretches == 1) return multiply_or_skip(job);
 
   const Grid grid = threads == 1 ? Grid{} : choose_grid(job, threads, stretches);
   const Index direct = share(stretches, 0, grid.stretches).end, size = job.rows * job.columns;
@@ -91,7 +86,7 @@ void multiply_by_tiles(const Gemm<T>& job) {
         piece.c_stride = job.columns;
         piece.epilogue = {};
       }
-      multiply_stretch(piece);
+      multiply_or_skip(piece);
     }
   });
   if (direct == stretches) return;

@@ -24,6 +24,7 @@ struct Epilogue {
   const T* bias = nullptr;  // one for each column
   const T* gate = nullptr;  // laid out like C: store 0 where it is not positive, which is ReLU's gradient
 
+  explicit operator bool() const { return accumulate || relu || bias || gate; }
   Epilogue from(Index row, Index column, Index c_stride) const {
     return {accumulate, relu, bias ? bias + column : nullptr, gate ? gate + row * c_stride + column : nullptr};
   }

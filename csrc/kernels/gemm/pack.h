@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/pool.h"
 #include "kernels/gemm/gemm.h"
 #include "simd/vec.h"
 
@@ -26,12 +27,15 @@ void transpose_block(const Transpose<T>& job) {
   const auto [rows, columns, from, from_stride, to, to_stride] = job;
   constexpr Index kSide = kLanes<T>;
   const bool is_whole = rows >= kSide && columns >= kSide;  // then the last squares overlap those before them
+  constexpr Index kAhead = 16;  // rows; they are too short for the CPU to see the next ones coming
   for (Index top = 0; top < rows; top += kSide) {
     const Index row = is_whole ? std::min(top, rows - kSide) : top, height = std::min(kSide, rows - row);
     for (Index left = 0; left < columns; left += kSide) {
       const Index column = is_whole ? std::min(left, columns - kSide) : left, width = std::min(kSide, columns - column);
       const T* source = from + row * from_stride + column;
       T* target = to + column * to_stride + row;
+      if (left * sizeof(T) % kCacheLine == 0 && row + kAhead + kSide <= rows)
+        unroll<kSide>([&](auto i) PN_LAMBDA_INLINE { __builtin_prefetch(source + (kAhead + i) * from_stride); });
       if (is_whole) {
         transpose_square(source, from_stride, target, to_stride, kSide, kSide, AllLanes<T>{}, AllLanes<T>{});
       } else {

@@ -41,6 +41,13 @@ struct Tile {
     each([&](auto row, auto vector) PN_LAMBDA_INLINE { sums[row][vector] = V{}; });
   }
 
+  // Takes up sums that were stored.
+  template <class Last>
+  PN_INLINE Tile(const T* from, Index stride, const Last& last) {
+    each([&](auto row, auto vector)
+             PN_LAMBDA_INLINE { sums[row][vector] = load_vector(from + row * stride, vector, last); });
+  }
+
   template <class Body>
   PN_INLINE static void each(const Body& body) {
     unroll<kRows * kVectors>([&](auto i) PN_LAMBDA_INLINE {
@@ -103,6 +110,17 @@ struct Tile {
     return vector == kVectors - 1 ? last.load(from + vector * kLanes<T>) : load(from + vector * kLanes<T>);
   }
 };
+
+// Stores a block of sums that were made elsewhere.
+template <class T>
+void store_sums(Matrix<const T> sums, Index rows, Index columns, T* c, Index c_stride, const Epilogue<T>& epilogue) {
+  for (Index row = 0; row < rows; ++row) {
+    for_each_vector<T>(columns, [&](Index column, auto lanes) PN_LAMBDA_INLINE {
+      Tile<T, 1, 1>(&sums(row, column), 0, lanes)
+          .store(c + row * c_stride + column, 0, epilogue.from(row, column, c_stride), lanes);
+    });
+  }
+}
 
 // table[rows - 1][vectors - 1] = make.operator()<rows, vectors>(), for every shape that fits.
 template <class Make>
