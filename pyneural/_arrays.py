@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pyneural._core import Tensor, is_grad_enabled
+from pyneural._core import Tensor, copy_of, is_grad_enabled
 
 # A Tensor, a NumPy array, a number, or anything that NumPy converts.
 TensorLike: TypeAlias = Any
@@ -18,7 +18,13 @@ def as_numbers(data: Any) -> NDArray[Any]:
     if isinstance(data, list | tuple) and is_grad_enabled() and _holds_a_graph(data):
         raise TypeError("a list of tensors would lose their gradients; join them with pyneural.stack()")
     array = np.asarray(data)
-    return np.require(array, _usable_dtype(array, data), "A")
+    return array.astype(_usable_dtype(array, data), copy=not array.flags.aligned)
+
+
+def row_major_copy(values: Tensor | NDArray[Any]) -> NDArray[Any]:
+    """Weights and their moments lie transposed in memory, which the core undoes many times faster than NumPy."""
+    is_for_core = isinstance(values, Tensor) or (values.dtype in (np.float32, np.float64) and 1 < values.ndim <= 4)
+    return copy_of(values, values.dtype).numpy() if is_for_core else np.array(values, order="C")
 
 
 def _holds_a_graph(items: Any) -> bool:

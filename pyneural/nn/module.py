@@ -1,5 +1,6 @@
 """The base of all models: a tree of modules, parameters and buffers, held in plain attributes."""
 
+import functools
 import inspect
 import reprlib
 import textwrap
@@ -22,6 +23,7 @@ Member = TypeVar("Member")
 
 _COLLECTIONS = (list, tuple, dict)
 _modules_being_set: ContextVar[tuple[int, ...]] = ContextVar("modules_being_set", default=())
+signature_of: Callable[[type], inspect.Signature] = functools.lru_cache(256)(inspect.signature)  # dearer than a layer
 
 
 class Module:
@@ -72,12 +74,12 @@ class Module:
             elif isinstance(value, _COLLECTIONS):
                 yield from _search(name, value, kind, ())
 
-    def _tree(self, prefix: str = "", above: tuple["Module", ...] = ()) -> Iterator[tuple[str, "Module"]]:
+    def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, "Module"]]:
         """Every module, with its keys' prefix, once for each way to reach it. A link back up is not followed."""
         yield prefix, self
-        above = (*above, self)
+        above = (*above, id(self))
         for name, child in self._members(Module):
-            if not any(child is other for other in above):
+            if id(child) not in above:
                 yield from child._tree(f"{prefix}{name}.", above)
 
     def _owners(self, prefix: str, recurse: bool) -> Iterable[tuple[str, "Module"]]:
@@ -238,8 +240,7 @@ class Module:
 
     def _arguments(self) -> dict[str, Any]:
         """What a built-in module's constructor needs to make another like it, apart from its children."""
-        names = list(inspect.signature(type(self).__init__).parameters)[1:]
-        values = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        values = {name: getattr(self, name) for name in signature_of(type(self)).parameters if hasattr(self, name)}
         if "bias" in values and not isinstance(values["bias"], bool):
             values["bias"] = values["bias"] is not None
         return {name: value for name, value in values.items() if not isinstance(value, Module)}

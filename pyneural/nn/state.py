@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyneural import _core
-from pyneural._arrays import as_numbers
+from pyneural._arrays import as_numbers, row_major_copy
 from pyneural._core import Tensor
 from pyneural.nn.parameter import SIZING_ADVICE, is_unsized
 
@@ -40,9 +40,7 @@ def read(module: "Module") -> dict[str, NDArray[Any]]:
     for key, value in entries(module).items():
         if is_unsized(value):
             raise StateError(f"{key} has no size yet; {SIZING_ADVICE}")
-        copies[key] = (
-            _core.copy_of(value, value.dtype).numpy() if isinstance(value, Tensor) else np.array(value, order="C")
-        )
+        copies[key] = row_major_copy(value)
         copies[key].flags.writeable = False
     return copies
 
@@ -62,7 +60,7 @@ def write(module: "Module", mapping: Mapping[str, Any], strict: bool) -> Incompa
     given = {key: _as_array(key, mapping[key]) for key in targets if key in mapping}
     unsized = [
         (prefix, owner, given[prefix + name].shape)
-        for prefix, owner in module._tree()
+        for prefix, owner in (module._tree() if any(map(is_unsized, targets.values())) else ())
         if (name := owner._first_unsized()) and prefix + name in given
     ]
     expected = targets.copy()
@@ -75,7 +73,6 @@ def write(module: "Module", mapping: Mapping[str, Any], strict: bool) -> Incompa
     for _, owner, shape in unsized:
         if owner._first_unsized():
             owner._complete(shape)
-    targets = entries(module)
     for key, values in given.items():
         if isinstance(targets[key], Tensor):
             targets[key].detach().copy_(values)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyneural import _core
+from pyneural._arrays import row_major_copy
 from pyneural._checks import checked_number
 from pyneural._core import Tensor
 from pyneural.nn.native import is_built_in
@@ -233,7 +234,7 @@ def _stored(value: Any) -> Any:
         return {name: _stored(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_stored(item) for item in value]
-    return np.array(value, order="C") if isinstance(value, Tensor | np.ndarray) else copy.deepcopy(value)
+    return row_major_copy(value) if isinstance(value, Tensor | np.ndarray) else copy.deepcopy(value)
 
 
 def _revived(value: Any) -> Any:
