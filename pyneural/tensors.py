@@ -156,17 +156,17 @@ def full(
     size: int | Sequence[int], fill_value: float, *, dtype: DTypeLike | None = None, requires_grad: bool = False
 ) -> Tensor:
     """A tensor that holds one value."""
-    return _core.empty(size, dtype).fill_(fill_value).requires_grad_(requires_grad)
+    return _core.full("full", (size,), fill_value, dtype, requires_grad)
 
 
 def zeros(*size: int | Sequence[int], dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of zeros."""
-    return full(_core.load_sizes("zeros", *size), 0, dtype=dtype, requires_grad=requires_grad)
+    return _core.full("zeros", size, 0.0, dtype, requires_grad)
 
 
 def ones(*size: int | Sequence[int], dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """A tensor of ones."""
-    return full(_core.load_sizes("ones", *size), 1, dtype=dtype, requires_grad=requires_grad)
+    return _core.full("ones", size, 1.0, dtype, requires_grad)
 
 
 def rand(*size: int | Sequence[int], dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:

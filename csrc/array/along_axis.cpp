@@ -6,22 +6,24 @@
 namespace pn {
 namespace {
 
-// Calls body(the whole's element, the picked one) for all. Threads are cut across the axis, so none shares an element.
-template <class T, class Body>
+[[noreturn]] void refuse(const char* op, Index id, int axis, Index size) {
+  fail<IndexError>(op, ": index ", id, " is out of range for dim ", axis, " of size ", size, " (0 to ", size - 1, ")");
+}
+
+// Calls body(the whole's element, the picked one, its place) for all. Threads are cut across the axis, so none shares
+// an element.
+template <class T, class Id, class Body>
 void visit(const char* op, const Array& whole, int axis, const Array& places, const Array& picked, const Body& body) {
   const Shape& shape = places.shape();
   Shape across = whole.strides();
   const Index size = whole.shape()[axis], stride = std::exchange(across[axis], 0);
-  const auto visit_part = [&](const Shape& part, T* big, const Index* ids, T* small) {
+  const auto visit_part = [&](const Shape& part, T* big, const Id* ids, T* small) {
     const Walk<3> walk(part, {&places.strides(), &across, &picked.strides()});
-    walk.runs(0, part.product(), [=, &body, steps = walk.steps()](const auto& at, Index length) {
+    walk.runs(0, part.product(), [=, steps = walk.steps()](const auto at, Index length) {
       for (Index i = 0; i < length; ++i) {
-        const Index id = ids[at[0] + i * steps[0]];
-        if (id < 0 || id >= size) {
-          fail<IndexError>(op, ": index ", id, " is out of range for dim ", axis, " of size ", size, " (0 to ",
-                           size - 1, ")");
-        }
-        body(big[at[1] + i * steps[1] + id * stride], small[at[2] + i * steps[2]]);
+        const auto id = static_cast<Index>(ids[at[0] + i * steps[0]]);
+        if (id < 0 || id >= size) refuse(op, id, axis, size);
+        body(big[at[1] + i * steps[1] + id * stride], small[at[2] + i * steps[2]], id);
       }
     });
   };
@@ -29,27 +31,38 @@ void visit(const char* op, const Array& whole, int axis, const Array& places, co
   for (int other = 0; other < shape.rank(); ++other) {
     if (other != axis && (cut < 0 || shape[other] > shape[cut])) cut = other;
   }
-  if (cut < 0) return visit_part(shape, whole.data<T>(), places.data<Index>(), picked.data<T>());
+  if (cut < 0) return visit_part(shape, whole.data<T>(), places.data<Id>(), picked.data<T>());
   parallel_for(shape[cut], double(places.size()), 16, [&](Index begin, Index end) {
     Shape part = shape;
     part[cut] = end - begin;
-    visit_part(part, whole.data<T>() + begin * across[cut], places.data<Index>() + begin * places.strides()[cut],
+    visit_part(part, whole.data<T>() + begin * across[cut], places.data<Id>() + begin * places.strides()[cut],
                picked.data<T>() + begin * picked.strides()[cut]);
   });
 }
 
 }  // namespace
 
-Array take_along(const char* op, const Array& whole, int axis, const Array& places) {
+Array take_along(const char* op, const Array& whole, int axis, const Array& places, Array* kept_places) {
   Array picked = Array::empty(places.shape(), whole.dtype());
-  with_type(whole.dtype(),
-            [&]<class T>() { visit<T>(op, whole, axis, places, picked, [](T big, T& small) { small = big; }); });
+  with_type(whole.dtype(), [&]<class T>() {
+    if (!kept_places)
+      return visit<T, Index>(op, whole, axis, places, picked, [](T big, T& small, Index) { small = big; });
+    *kept_places = Array::empty(places.shape(), whole.shape()[axis] <= 1 << 24 ? DType::float32 : DType::float64);
+    with_float(kept_places->dtype(), [&]<class Id>() {
+      visit<T, Index>(op, whole, axis, places, picked,
+                      [first = picked.data<T>(), kept = kept_places->data<Id>()](T big, T& small, Index id) {
+                        small = big, kept[&small - first] = static_cast<Id>(id);
+                      });
+    });
+  });
   return picked;
 }
 
-void add_along(const Array& whole, int axis, const Array& places, const Array& values) {
+void add_along(const Array& whole, int axis, const Array& kept_places, const Array& values) {
   with_float(whole.dtype(), [&]<class T>() {
-    visit<T>("scatter", whole, axis, places, values, [](T& big, T small) { big += small; });
+    with_float(kept_places.dtype(), [&]<class Id>() {
+      visit<T, Id>("scatter", whole, axis, kept_places, values, [](T& big, T small, Index) { big += small; });
+    });
   });
 }
 

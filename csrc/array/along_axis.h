@@ -5,9 +5,10 @@
 
 namespace pn {
 
-Array take_along(const char* op, const Array& whole, int axis, const Array& places);
+// If asked, it leaves a copy of the places, as floats that hold them exactly: mostly in half of the memory.
+Array take_along(const char* op, const Array& whole, int axis, const Array& places, Array* kept_places);
 
-// The places must have passed take_along(). Where they repeat, the values are added in order.
-void add_along(const Array& whole, int axis, const Array& places, const Array& values);
+// Where places repeat, the values are added in order.
+void add_along(const Array& whole, int axis, const Array& kept_places, const Array& values);
 
 }  // namespace pn

@@ -1,6 +1,6 @@
 #include "kernels/embedding.h"
 
-#include "simd/vec.h"
+#include "kernels/local.h"
 
 namespace pn::PN_ISA {
 namespace {
@@ -36,14 +36,20 @@ template <class T>
 void run(const EmbeddingGradient<T>& job) {
   parallel_for(job.table_rows, moving_cost<T>(job.count + job.table_rows / 2, job.width), [&](Index begin, Index end) {
     const auto [count, table_rows, width, skipped, ids, rows, table] = job;
-    std::fill(table + begin * width, table + end * width, T{0});
+    const Local<bool> is_written(end - begin);
+    std::fill_n(is_written.data(), end - begin, false);
     for (Index row = 0; row < count; ++row) {
       if (ids[row] < begin || ids[row] >= end || ids[row] == skipped) continue;
       const T* from = rows + row * width;
       T* to = table + ids[row] * width;
+      const bool adds = std::exchange(is_written[ids[row] - begin], true);
       for_each_vector<T>(width, [&](Index i, auto lanes) PN_LAMBDA_INLINE {
-        lanes.store(to + i, lanes.load(to + i) + lanes.load(from + i));
+        lanes.store(to + i, (adds ? lanes.load(to + i) : Vec<T>{}) + lanes.load(from + i));
       });
+    }
+    for (Index first = begin, last; first < end; first = last + 1) {
+      for (last = first; last < end && !is_written[last - begin];) ++last;
+      std::fill(table + first * width, table + last * width, T{0});
     }
   });
 }

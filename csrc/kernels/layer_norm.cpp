@@ -45,7 +45,8 @@ PN_INLINE void normalize_rows(const LayerNorm<T> job, Index first) {
     return iota<Vec<T>>() < T(columns - i) ? centered * centered : Vec<T>{};
   });
   unroll<kRows>([&](auto row) PN_LAMBDA_INLINE {
-    scales[row] = 1 / std::sqrt(scales[row] + T(job.eps));
+    // Squares that overflow give NaN. A scale of 0 would quietly leave only the bias.
+    scales[row] = 1 / std::sqrt(scales[row] + T(job.eps)) + 0 * scales[row];
     if (job.moments) job.moments[first + row] = {means[row], scales[row]};
   });
   T* y = job.y + first * columns;

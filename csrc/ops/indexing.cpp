@@ -184,12 +184,12 @@ Tensor gather(const Tensor& x, Index dim, const Tensor& index) {
   for (int other = 0; fits && other < x.rank(); ++other)
     fits = other == axis || index.shape()[other] <= x.shape()[other];
   if (!fits) fail("gather: an index of shape ", index.shape(), " does not fit shape ", x.shape(), " outside dim ", dim);
-  Array places = as_ids("gather", "index", index.array());
-  if (needs_gradient({x})) places = owned(places);
-  return record({"gather", kMoves | kKeepsState, {{"axis", Index{axis}}}},
-                take_along("gather", x.array(), axis, places), {x, index}, [=, shape = x.shape()](Backward& pass) {
-                  pass.give(0, scatter(pass.gradient(), shape, axis, places));
-                });
+  Array places;
+  Array picked = take_along("gather", x.array(), axis, as_ids("gather", "index", index.array()),
+                            needs_gradient({x}) ? &places : nullptr);
+  return record(
+      {"gather", kMoves | kKeepsState, {{"axis", Index{axis}}}}, std::move(picked), {x, index},
+      [=, shape = x.shape()](Backward& pass) { pass.give(0, scatter(pass.gradient(), shape, axis, places)); });
 }
 
 Tensor subscript(const Tensor& x, const Subscripts& subscripts) {

@@ -44,10 +44,25 @@ Array view_of(const py::array& array, DType dtype, Storage::Owner owner) {
 
 Array lent(const py::array& array, DType dtype) { return view_of(array, dtype, Storage::Owner::borrowed); }
 
+const py::detail::type_info* tensor_type() {
+  static const py::detail::type_info* const type = py::detail::get_type_info(typeid(TensorObject));
+  return type;
+}
+
+// py::cast would also enter the object in a table of all instances, which takes as long as a small op.
+py::object wrapped(Tensor tensor) {
+  using Holder = std::unique_ptr<TensorObject>;
+  auto object = py::reinterpret_steal<py::object>(py::detail::make_new_instance(tensor_type()->type));
+  auto slot = reinterpret_cast<py::detail::instance*>(object.ptr())->get_value_and_holder(tensor_type());
+  slot.value_ptr() = std::construct_at(&slot.holder<Holder>(), new TensorObject{std::move(tensor)})->get();
+  slot.set_holder_constructed();
+  return object;
+}
+
 }  // namespace
 
 Tensor* tensor_in(py::handle object) {
-  static const py::detail::type_info* const type = py::detail::get_type_info(typeid(TensorObject));
+  const py::detail::type_info* type = tensor_type();
   if (!PyObject_TypeCheck(object.ptr(), type->type)) return nullptr;
   const auto slot = reinterpret_cast<py::detail::instance*>(object.ptr())->get_value_and_holder(type);
   if (!slot.holder_constructed()) fail<TypeError>("this Tensor's __init__ has not been called");
@@ -107,7 +122,7 @@ py::object to_python(Tensor tensor) {
   if (!is_float(tensor.dtype()))
     tensor = cast(tensor, tensor.dtype() == DType::int64 ? DType::float64 : DType::float32);
   if (tensor.array().storage().owner == Storage::Owner::borrowed) tensor = clone(tensor);
-  return py::cast(TensorObject{std::move(tensor)});
+  return wrapped(std::move(tensor));
 }
 
 DType load_dtype(py::handle object) {

@@ -176,6 +176,11 @@ void bind_tensor(py::module_& module) {
         return Tensor(order ? empty_in_order(shape, dtype, *order) : Array::empty(shape, dtype));
       },
       "shape"_a, "dtype"_a, "memory_order"_a = py::none());
+  module.def("full", [](const char* op, const py::tuple& sizes, double value, DType dtype, bool requires_grad) {
+    const Tensor tensor(full(load_sizes(op, sizes), value, dtype));
+    tensor.set_requires_grad(requires_grad);
+    return tensor;
+  });
   module.def("memory_order", [](const Tensor& x) { return x.array().memory_order(); });
   module.def(
       "copy_of", [](const Array& values, DType dtype) { return Tensor(contiguous_copy(values, dtype)); }, ReleaseGil());

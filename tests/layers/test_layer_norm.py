@@ -65,3 +65,7 @@ def test_same_bits_at_any_thread_count_and_in_any_batch():
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_squares_that_overflow_are_not_hidden():
+    assert np.isnan(nn.LayerNorm(4)(np.array([1e30, 0, 1, 2], np.float32)).numpy()).all()

@@ -104,3 +104,8 @@ def test_a_zero_hides_no_broken_value(broken, place):
     expected[:, place[1]] = np.nan
     np.testing.assert_array_equal(pn.tensor(zeros) @ pn.tensor(weights), expected)
     np.testing.assert_array_equal(pn.tensor(weights).T @ pn.tensor(zeros).T, expected.T)
+
+
+def test_a_long_dot_product_keeps_its_digits():
+    x = pn.full((2_000_000,), 0.1)
+    assert (x @ x).item() == pytest.approx(20_000, rel=3e-5)

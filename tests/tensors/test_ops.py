@@ -164,3 +164,10 @@ def test_functions_are_accurate_over_their_whole_range(name, dtype):
         wanted = getattr(np, name)(x.astype(np.float64))
     eps = np.finfo(dtype).eps
     np.testing.assert_allclose(getattr(pn, name)(x), wanted, rtol=4 * eps, atol=eps * (name in ("sin", "cos")))
+
+
+def test_powers_of_special_values():
+    bases = np.array([-np.inf, -2, -1, -0.0, 0, 1, 2, np.inf, np.nan], np.float32)[:, None]
+    powers = np.array([-3, -2, -1.5, 0, 1.5, 2, 3], np.float32)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(pn.tensor(bases) ** pn.tensor(powers), bases**powers, rtol=1e-6)

@@ -108,8 +108,11 @@ void share_dots(Gemm<T> job) {
   parallel_for(
       length, is_tall ? gemm_cost<T>(job.columns, length, job.depth) : cost_of(job), 4, [=](Index begin, Index end) {
         const Range own{begin, end};
-        multiply_by_dots(
-            part_of(job, is_tall ? own : Range{0, job.rows}, is_tall ? Range{0, job.columns} : own, {0, job.depth}));
+        constexpr Index kStretch = kLongestStretch<T> * kLanes<T>;  // each lane sums a part of it
+        for (Index k = 0; k < job.depth; k += kStretch) {
+          multiply_by_dots(part_of(job, is_tall ? own : Range{0, job.rows}, is_tall ? Range{0, job.columns} : own,
+                                   {k, std::min(k + kStretch, job.depth)}));
+        }
       });
 }
 
