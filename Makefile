@@ -11,9 +11,9 @@ sources = $(shell find $(1) -name build -prune -o -type f \( $(foreach end,$(2),
 PYTEST = -m pytest -n 2 --dist loadfile
 # The tests that reach the compiled code, without those that only start other programs.
 OTHER_TESTS = examples portability project files/test_datasets.py training/test_distributed.py
-# ASan's own memory would be counted by the first four, its allocator may hang in a fork beside a busy thread,
-# and a variant's environment has no MPI library.
-UNSUITED = little_memory or memory_cap or memory_grows or memory_levels or forking_while or communicator
+# ASan's own memory would be counted by the first five, its allocator may hang in a fork beside a busy thread,
+# it must be preloaded before any other library, and a variant's environment has no MPI library.
+UNSUITED = little_memory or memory_cap or memory_grows or memory_levels or exceeds_memory or forking_while or cpu_quota or communicator
 NATIVE_TESTS = -m "not slow and not huge" -k "not ($(UNSUITED))" $(addprefix --ignore=tests/,$(OTHER_TESTS))
 
 .PHONY: demo test test-slow test-huge test-sanitized test-avx512 test-arm test-oldest bench lint format install clean

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
-#include <fstream>
-#include <string>
 
 #include "base/error.h"
 
@@ -21,33 +18,10 @@ int openmp_limit() { return std::min(omp_get_max_threads(), kMaxThreads); }
 int openmp_limit() { return 1; }
 #endif
 
-// "max" and -1 both mean that there is no quota.
-int cpus_in_quota(std::istream&& quota_file, std::istream&& period_file) {
-  double quota = 0, period = 0;
-  if (!(quota_file >> quota) || !(period_file >> period) || quota <= 0 || period <= 0) return kMaxThreads;
-  return static_cast<int>(std::min<double>(std::ceil(quota / period), kMaxThreads));
-}
-
 std::atomic<int> chosen{cpu_quota()};
 std::atomic<int> openmp_limit_when_chosen{kMaxThreads + 1};
 
 }  // namespace
-
-// OpenMP counts the host's cores even in a container. The tightest quota from our cgroup up to the root is what binds.
-int cpu_quota() {
-  int cpus = kMaxThreads;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    for (std::string group = line.substr(line.rfind(':') + 1) + "/"; !group.empty();) {
-      group.erase(std::min(group.rfind('/'), group.size() - 1));
-      const std::string v1 = "/sys/fs/cgroup/cpu" + group + "/cpu.cfs_";
-      std::ifstream v2("/sys/fs/cgroup" + group + "/cpu.max");
-      cpus = std::min({cpus, cpus_in_quota(std::move(v2), std::move(v2)),
-                       cpus_in_quota(std::ifstream(v1 + "quota_us"), std::ifstream(v1 + "period_us"))});
-    }
-  }
-  return cpus;
-}
 
 int thread_count() {
   const int limit = openmp_limit(), count = chosen.load(std::memory_order_relaxed);
