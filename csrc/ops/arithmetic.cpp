@@ -107,7 +107,8 @@ Tensor pow(const Tensor& base, double exponent) {
   if (exponent == 3) return square(base) * base;
   if (exponent == 4) return square(square(base));
   if (exponent == 0.5) return sqrt(base);
-  if (exponent == -0.5 || exponent == -1 || exponent == -2) return 1 / pow(base, -exponent);
+  if (exponent == -0.5 || exponent == -1) return 1 / pow(base, -exponent);
+  if (exponent == -2) return square(1 / base);  // the other order overflows in the gradient
   return pow(base, Tensor::number(exponent));
 }
 

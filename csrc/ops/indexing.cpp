@@ -5,6 +5,7 @@
 #include "array/along_axis.h"
 #include "array/copy.h"
 #include "array/selection.h"
+#include "ops/long_sums.h"
 #include "ops/operands.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
@@ -47,6 +48,15 @@ Tensor surround(const Op& op, const Tensor& x, const Shape& shape, double value,
   copy_into(inside, x.array());
   return record(op, std::move(whole), {x},
                 [window](Backward& pass) { pass.give(0, look_through({"slice", kMoves}, pass.gradient(), window)); });
+}
+
+// Zeros, to which `add(whole, values)` adds the values at places that may repeat.
+template <class Add>
+Array added_to_zeros(const Shape& shape, const Array& values, const Add& add) {
+  const DType dtype = summing_dtype(values.dtype(), values.size() / std::max<Index>(shape.product(), 1));
+  const Array whole = full(shape, 0, dtype);
+  add(whole, converted(values, dtype));
+  return converted(whole, values.dtype());
 }
 
 using Picks = std::shared_ptr<const Selection>;
@@ -100,8 +110,8 @@ Tensor take(const Tensor& x, const Picks& picks, Inputs inputs) {
 }
 
 Tensor put_back(const Tensor& values, const Picks& picks) {
-  Array whole = full(picks->whole_shape(), 0, values.dtype());
-  picks->add(whole, values.array());
+  Array whole = added_to_zeros(picks->whole_shape(), values.array(),
+                               [&](const Array& sums, const Array& terms) { picks->add(sums, terms); });
   return record({"index_gradient", kAnyOrder | kKeepsState}, std::move(whole), {values},
                 [picks](Backward& pass) { pass.give(0, take(pass.gradient(), picks, {pass.gradient()})); });
 }
@@ -172,8 +182,8 @@ Tensor pad(const Tensor& input, const std::vector<Index>& widths, double value) 
 }
 
 Tensor scatter(const Tensor& values, const Shape& shape, int axis, const Array& places) {
-  Array whole = full(shape, 0, values.dtype());
-  add_along(whole, axis, places, values.array());
+  Array whole = added_to_zeros(shape, values.array(),
+                               [&](const Array& sums, const Array& terms) { add_along(sums, axis, places, terms); });
   return record({"scatter", kAnyOrder | kKeepsState}, std::move(whole), {values},
                 [=](Backward& pass) { pass.give(0, gather(pass.gradient(), axis, Tensor::loose(places))); });
 }

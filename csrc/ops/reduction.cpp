@@ -84,7 +84,13 @@ Tensor mean(const Tensor& input, const Shape& dims, bool keepdim) {
 
 Tensor variance(const Tensor& x, const Shape& dims, double correction, bool keepdim) {
   const Reduced reduced("var", x.shape(), dims, keepdim);
-  const Tensor total = sum_of_squares(x - mean(x, dims, true), dims, keepdim);
+  const Tensor centered = x - mean(x, dims, true);
+  // Beside a large offset the mean's rounding would count as spread. Taking it out changes no gradient.
+  static const PointwiseFunction &subtract = pointwise("subtract"), &divide = pointwise("divide");
+  const Array &values = centered.array(), count = Array::scalar(double(reduced.count), values.dtype());
+  const Array sums = reduce(Reducer::sum, values, reduced.set), rounding = map(divide.value, {sums, count});
+  map_into(values, subtract.value, {values, rounding});
+  const Tensor total = sum_of_squares(centered, dims, keepdim);
   // Its own op, so that an export can take the count from the shape at run time.
   static const Pointwise& scale = pointwise("scale").value;
   const double factor = 1 / std::max(double(reduced.count) - correction, 0.0);

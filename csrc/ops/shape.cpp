@@ -18,6 +18,15 @@ Tensor reshaped_by(const Op& op, const Tensor& x, const Shape& shape) {
                 [before = x.shape()](Backward& pass) { pass.give(0, reshape(pass.gradient(), before)); });
 }
 
+// Then the first can stand for all, so that a loss notices a stack of softmaxes.
+bool come_from_one_op(const std::vector<Tensor>& tensors) {
+  const auto source = [](const Tensor& x) {
+    const Node* origin = x.node() ? x.node()->origin() : nullptr;
+    return std::string_view(origin ? origin->name() : "");
+  };
+  return std::ranges::all_of(tensors, [&, first = source(tensors[0])](const Tensor& x) { return source(x) == first; });
+}
+
 // Replaces a size of -1 so that the shape holds `count` elements.
 Shape completed(const char* op, const Shape& wanted, Index count, const Shape& input) {
   Shape shape = wanted;
@@ -122,7 +131,8 @@ Tensor cat(const std::vector<Tensor>& tensors, Index dim) {
   if (tensors.empty()) fail("cat: got no tensors");
   const Shape& first = tensors[0].shape();
   const int axis = checked_axis("cat", dim, first.rank());
-  const DType dtype = promoted_dtype(std::vector<Input>(tensors.begin(), tensors.end()));
+  const bool are_ids = std::ranges::all_of(tensors, [](const Tensor& x) { return x.dtype() == DType::int64; });
+  const DType dtype = are_ids ? DType::int64 : promoted_dtype(std::vector<Input>(tensors.begin(), tensors.end()));
   Shape shape = first;
   std::vector<Tensor> pieces;
   std::vector<Index> sizes;
@@ -141,7 +151,7 @@ Tensor cat(const std::vector<Tensor>& tensors, Index dim) {
     copy_into(joined.sliced(axis, start, piece.shape()[axis]), piece.array());
     start += piece.shape()[axis];
   }
-  return record({"cat", kAnyOrder, {{"axis", Index{axis}}}}, std::move(joined),
+  return record({"cat", come_from_one_op(pieces) ? kMoves : kAnyOrder, {{"axis", Index{axis}}}}, std::move(joined),
                 std::vector<Input>(pieces.begin(), pieces.end()), [axis, sizes = std::move(sizes)](Backward& pass) {
                   for (int i = 0; Tensor& piece : split(pass.gradient(), sizes, axis)) pass.give(i++, std::move(piece));
                 });

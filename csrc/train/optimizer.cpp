@@ -70,6 +70,15 @@ void for_own_shares(std::size_t arrays, const Count& count_of, int part, int par
   }
 }
 
+Array dense_copy(const Array& weights) {
+  for (int axis = 0; axis < weights.rank(); ++axis) {
+    if (weights.strides()[axis] != 0 || weights.shape()[axis] <= 1) continue;
+    fail("step: a parameter of shape ", weights.shape(),
+         " is expanded, so its elements share memory; clone() it first");
+  }
+  return copy_of(weights);
+}
+
 // Squares can overflow where the values do not.
 double careful_norm(std::span<const Tensor> gradients) {
   double peak = 0;
@@ -146,16 +155,32 @@ void Optimizer::step(double gradient_scale) {
   SmallVector<Sweep, 16> sweeps;
   std::vector<Array> copies;
   std::vector<std::pair<Array, Array>> strided;  // weights that are updated in a dense copy
+  std::vector<const Storage*> viewed;            // the sweeps' memory that other tensors view too
   Index total = 0;
+  const auto run_sweeps = [&] {
+    const int parts = threads_for_weights(std::exchange(total, 0));
+    parallel_parts(parts, [sweeps = std::span<const Sweep>(sweeps), parts, gradient_scale](int part) {
+      prefetch(sweeps);
+      for_own_shares(
+          sweeps.size(), [&](std::size_t i) { return sweeps[i].count; }, part, parts,
+          [&](std::size_t i, Range range) { sweeps[i].run(range, gradient_scale); });
+    });
+    for (const auto& [weights, updated] : strided) copy_into(weights, updated);
+    sweeps.clear(), strided.clear(), viewed.clear();
+  };
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& parameter = parameters_[i];
     const Tensor gradient = parameter.grad();
     if (!gradient) continue;
-    if (!parameter.array().storage().is_writable)
-      fail("step: a parameter of shape ", parameter.shape(), " is read-only");
+    const Storage& storage = parameter.array().storage();
+    if (!storage.is_writable) fail("step: a parameter of shape ", parameter.shape(), " is read-only");
+    if (storage.tensors > 1) {  // weights that are tied through a view must take turns
+      if (std::ranges::count(viewed, &storage)) run_sweeps();
+      viewed.push_back(&storage);
+    }
     const Array& weights = parameter.array().is_dense()
                                ? parameter.array()
-                               : strided.emplace_back(parameter.array(), copy_of(parameter.array())).second;
+                               : strided.emplace_back(parameter.array(), dense_copy(parameter.array())).second;
     const auto is_alike = [&](const Array& array) {
       return array.dtype() == weights.dtype() && array.has_layout_of(weights);
     };
@@ -185,14 +210,7 @@ void Optimizer::step(double gradient_scale) {
     state.step = sweep.step;
     parameter.mark_changed();
   }
-  const int parts = threads_for_weights(total);
-  parallel_parts(parts, [sweeps = std::span<const Sweep>(sweeps), parts, gradient_scale](int part) {
-    prefetch(sweeps);
-    for_own_shares(
-        sweeps.size(), [&](std::size_t i) { return sweeps[i].count; }, part, parts,
-        [&](std::size_t i, Range range) { sweeps[i].run(range, gradient_scale); });
-  });
-  for (const auto& [weights, updated] : strided) copy_into(weights, updated);
+  run_sweeps();
   ++steps_taken;
   pacer_.tick();
 }

@@ -1,6 +1,8 @@
 #include "ops/images/windows.h"
 
+#include "array/copy.h"
 #include "ops/images/images.h"
+#include "ops/long_sums.h"
 #include "ops/operands.h"
 
 namespace pn {
@@ -70,6 +72,18 @@ Array slide(const Array& input, const Bands& bands, bool is_backward, const auto
   return to;
 }
 
+Array sum_windows(const Array& input, const Bands& bands, bool is_backward) {
+  Index terms = 0;
+  for (const Band& band : bands) {
+    const Index taps = band.spans[band.spans.size() / 2].count;
+    terms = std::max(terms, is_backward ? taps * std::ssize(band.spans) / band.inputs : taps);
+  }
+  const Array values = converted(input, summing_dtype(input.dtype(), terms));
+  return converted(
+      with_float(values.dtype(), [&]<class T>() { return slide<WeightedSums, T>(values, bands, is_backward); }),
+      input.dtype());
+}
+
 template <class T>
 Array widened(const Array& places) {
   Array result = Array::empty(places.shape(), DType::int64).view(places.shape(), places.strides());
@@ -102,16 +116,20 @@ Shape resized_shape(const char* op, const Shape& input, const Shape& sizes) {
     shape[axis] = size;
   }
   checked_product(shape);
+  // Listing very many windows takes long, so find out first whether the list and the result would fit in memory.
+  constexpr Index kManyWindows = 1 << 20, kBytesEach = 64;
+  if (const Index windows = std::ranges::max(sizes); windows > kManyWindows) {
+    Array::empty({windows, kBytesEach}, DType::uint8);
+    Array::empty(shape, DType::float32);
+  }
   return shape;
 }
 
 Tensor weighted_sums(const Op& op, const Tensor& input, Bands bands) {
   const Tensor x = as_float(input);
-  return with_float(x.dtype(), [&]<class T>() {
-    Array y = slide<WeightedSums, T>(x.array(), bands, false);
-    return record(op, std::move(y), {x}, [bands = std::move(bands)](Backward& pass) {
-      pass.give(0, slide<WeightedSums, T>(pass.gradient().array(), bands, true));
-    });
+  Array y = sum_windows(x.array(), bands, false);
+  return record(op, std::move(y), {x}, [bands = std::move(bands)](Backward& pass) {
+    pass.give(0, sum_windows(pass.gradient().array(), bands, true));
   });
 }
 

@@ -86,8 +86,15 @@ template <class T>
 Array batch_affine(const BatchNorm& norm, const Array& x, Index rows, Index channels) {
   const Scratch<double> mean(channels), variance(channels);
   launch(ChannelMoments<T>{rows, channels, x.data<T>(), mean.data(), variance.data()});
+  for (double& each : std::span(variance.data(), channels)) {
+    if (each > std::numeric_limits<T>::max()) each = std::nan("");  // infinity would quietly mute the channel
+  }
   if (norm.running_mean && norm.tracks) update_running(norm, mean.data(), variance.data(), rows);
-  return affine_from<T>(norm, channels, x.dtype(), mean, variance);
+  Array affine = affine_from<T>(norm, channels, x.dtype(), mean, variance);
+  // The shift makes up for the rounding of a large mean.
+  T *rounded = affine.data<T>(), *scale = rounded + channels, *shift = scale + channels;
+  for (Index c = 0; c < channels; ++c) shift[c] += T(rounded[c] - mean[c]) * scale[c];
+  return affine;
 }
 
 template <class T>

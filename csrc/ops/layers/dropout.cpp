@@ -24,7 +24,7 @@ Tensor drop(const Tensor& x, Drops drops, const Shape& layout) {
     copy_into(result, x.array());
     drop_into(result, result, drops);
   }
-  return record({"dropout", kAnyOrder, {{"p", drops.rate}}}, std::move(result), {x},
+  return record({"dropout", kAnyOrder | kMovesValues, {{"p", drops.rate}}}, std::move(result), {x},
                 [drops, layout](Backward& pass) { pass.give(0, drop(pass.gradient(), drops, layout)); });
 }
 

@@ -3,6 +3,7 @@
 #include "array/copy.h"
 #include "kernels/embedding.h"
 #include "ops/indexing.h"
+#include "ops/long_sums.h"
 #include "ops/operands.h"
 
 namespace pn {
@@ -24,18 +25,28 @@ Array checked_ids(const Array& given, Index count) {
 
 Tensor rows_of(const Array& ids, const Tensor& given_ids, const Tensor& weight, Index padding);
 
+// A bound on how often one id comes. It counts them only where that could matter.
+Index most_repeats(const Array& ids, Index count, Index padding) {
+  if (ids.size() <= kMostFloatTerms) return ids.size();
+  std::vector<Index> repeats(count);
+  for (const Index id : std::span(ids.data<Index>(), ids.size())) repeats[id] += id != padding;
+  return std::ranges::max(repeats);
+}
+
 // Zeros, with each row of `rows` added at its id.
 Tensor table_of(const Array& ids, const Tensor& rows, Index count, Index padding) {
-  const Array values = contiguous(rows.array());
-  Array table = Array::empty({count, rows.shape().back()}, rows.dtype());
-  with_float(rows.dtype(), [&]<class T>() {
+  const DType dtype = summing_dtype(rows.dtype(), most_repeats(ids, count, padding));
+  const Array values = contiguous(converted(rows.array(), dtype)),
+              table = Array::empty({count, rows.shape().back()}, dtype);
+  with_float(dtype, [&]<class T>() {
     launch(EmbeddingGradient<T>{ids.size(), count, rows.shape().back(), padding, ids.data<Index>(), values.data<T>(),
                                 table.data<T>()});
   });
-  return record({"embedding_gradient", kAnyOrder | kKeepsState}, std::move(table), {rows}, [=](Backward& pass) {
-    const Tensor& g = pass.gradient();
-    pass.give(0, rows_of(ids, {}, padding < 0 ? g : with_subscript(g, {padding}, Tensor::number(0)), -1));
-  });
+  return record({"embedding_gradient", kAnyOrder | kKeepsState}, converted(table, rows.dtype()), {rows},
+                [=](Backward& pass) {
+                  const Tensor& g = pass.gradient();
+                  pass.give(0, rows_of(ids, {}, padding < 0 ? g : with_subscript(g, {padding}, Tensor::number(0)), -1));
+                });
 }
 
 // `padding` is -1 if there is none.
