@@ -58,6 +58,8 @@ def encode(value: Any, arrays: Arrays, keys: tuple[Any, ...] = ()) -> Any:
         return {"dict": [[_plain(key), encode(item, arrays, (*keys, key))] for key, item in value.items()]}
     if not hasattr(value, "__array__"):
         raise TypeError(f"{place} is a {type(value).__name__}, not an array, number, string, None, list or mapping")
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise TypeError(f"{place} has masked values, which a file cannot hold; save its data and its mask apart")
     array = np.asarray(value.detach() if hasattr(value, "detach") else value)
     container.check_can_hold(place, array.dtype)
     while place in arrays or place == container.RESERVED_NAME:

@@ -89,6 +89,7 @@ def cycle():
         (lambda: {"classes": np.array(["cat"])}, TypeError, "classes has the dtype <U3"),
         (lambda: {"z": np.complex64(1)}, TypeError, "z is a complex"),
         (lambda: nested(container.MAX_DEPTH + 1), ValueError, "nested more than 64"),
+        (lambda: {"m": np.ma.masked_equal([1, 2], 2)}, TypeError, "m has masked values"),
         (cycle, ValueError, "nested more than 64"),
         (lambda: {"text": "x" * container.MAX_HEADER_BYTES}, ValueError, "the limit is"),
     ],
