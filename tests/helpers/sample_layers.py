@@ -16,6 +16,7 @@ def encoder_layer():
 
 
 SAMPLES = {
+    **{name: (getattr(nn, name), [ROWS]) for name in nn.activations.__all__},  # some come again, with options
     "Linear": (lambda: nn.Linear(None, 37), [ROWS]),
     "Residual": (lambda: nn.Residual(nn.Sequential(nn.Linear(19, 5), nn.ReLU()), nn.Linear(19, 5, False)), [ROWS]),
     "shapes": (lambda: nn.Sequential(nn.Flatten(2), nn.Residual(nn.Identity()), nn.Unflatten(1, (2, 2))), [IMAGES]),
@@ -23,9 +24,7 @@ SAMPLES = {
     "Dropout": (lambda: nn.Dropout(0.3), [ROWS]),
     "LeakyReLU": (lambda: nn.LeakyReLU(0.2), [ROWS]),
     "Sigmoid": (nn.Sigmoid, [ROWS * 20]),
-    "Tanh": (nn.Tanh, [ROWS]),
     "GELU": (lambda: nn.Sequential(nn.GELU(), nn.GELU("tanh")), [ROWS]),
-    "SiLU": (nn.SiLU, [ROWS]),
     "ELU": (lambda: nn.ELU(0.5), [ROWS]),
     "Softplus": (lambda: nn.Softplus(2, 3), [ROWS]),
     "Softmax": (lambda: nn.Softmax(0), [ROWS]),

@@ -1,41 +1,15 @@
 """Living in a process: forks, threads, other libraries, limits, and long runs."""
 
 import os
-import subprocess
-import sys
 import textwrap
 
 import pytest
+from processes import run
 
+from bench.suites.scaling import GROWTHS
 from pyneural import _core
 
 needs_threads = pytest.mark.skipif(not _core.has_openmp or len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
-
-PRELUDE = """
-import os, sys, threading
-import numpy as np
-import pyneural as pn
-from pyneural import nn
-
-def train(rows=256):
-    model = nn.Sequential(nn.Linear(200, 200), nn.ReLU(), nn.Linear(200, 3))
-    x = np.random.default_rng(0).normal(size=(rows, 200))
-    losses = pn.fit(model, x, x[:, :3].argmax(1), loss=nn.CrossEntropyLoss(), batch_size=128, epochs=3)["loss"]
-    assert losses[-1] < losses[0]
-
-def megabytes():
-    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-"""
-
-
-def run(script, before="", timeout=100, **variables):
-    code = textwrap.dedent(before) + PRELUDE + textwrap.dedent(script)
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")} | variables
-    result = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=timeout
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.split()
 
 
 def test_forking_while_another_thread_trains():
@@ -57,6 +31,23 @@ def test_forking_while_another_thread_trains():
         done.set()
         print(*codes)
     """) == ["0"]
+
+
+def test_every_layer_and_estimator_works_after_a_fork():
+    assert run("""
+        import multiprocessing, warnings
+        from pyneural.sklearn import MLPRegressor
+        from sample_layers import ROWS, SAMPLES
+        warnings.simplefilter("ignore")
+        def results(_):
+            train()
+            pn.manual_seed(0)
+            estimator = MLPRegressor(max_iter=3, random_state=0).fit(ROWS, ROWS[:, 0])
+            return repr([estimator.coefs_, *(build()(*inputs) for build, inputs in SAMPLES.values())])
+        own = results(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(results, range(2)) == [own, own])
+    """) == ["True"]
 
 
 def test_forked_children_draw_their_own_numbers_unless_seeded():
@@ -151,6 +142,95 @@ def test_memory_levels_off_when_every_batch_has_another_size():
     """),
     )
     assert late < early + 2
+
+
+def test_memory_levels_off_when_every_batch_has_another_length():
+    early, late = run("""
+        convolution = nn.Sequential(nn.Conv1d(8, 8, 3, padding=1), nn.BatchNorm1d(8), nn.AvgPool1d(3, 1, 1))
+        lstm, encoder = nn.LSTM(8, 8, batch_first=True), nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+        x = np.ones((4, 8, 100), np.float32)
+        for step, (rows, length) in enumerate(np.random.default_rng(0).integers([1, 2], [5, 101], (5000, 2)), 1):
+            encoder(lstm(convolution(x[:rows, :, :length]).transpose(1, 2))[0]).sum().backward()
+            if step in (1000, 5000):
+                print(megabytes())
+    """)
+    assert float(late) < float(early) + 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", GROWTHS)
+def test_memory_grows_in_step_with_rows_width_and_length(name):
+    script = f"""
+        from dataclasses import replace
+        from bench.peers.with_pyneural import trainer
+        from bench.suites.scaling import GROWTHS
+        before = megabytes()
+        for times in (1, 10):
+            trainer(replace(GROWTHS[{name!r}](times), steps=2), own_loop=False)()
+            print(megabytes("VmHWM") - before)
+    """
+    small, large = map(float, run(script))
+    assert small < large < 13 * small
+
+
+def test_what_exceeds_memory_is_refused_before_it_takes_any():
+    script = """
+        import resource
+        F, x = pn.functional, pn.ones(1, 4096, 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (2**32, 2**32))
+        rows = np.broadcast_to(np.ones(2), (2**40, 2))
+        for call in [
+            lambda: x.repeat(2**30, 1, 1),
+            lambda: pn.ones(2**20, 1) @ pn.ones(1, 2**20),
+            lambda: x[0, np.zeros((2**18, 1), int), np.zeros(2**18, int)],
+            lambda: F.pad(x, (0, 2**30), mode="replicate"),
+            lambda: F.interpolate(x, 2**25),
+            lambda: F.interpolate(x[:, :1], 2**29),
+            lambda: F.adaptive_avg_pool1d(x, 2**25),
+            lambda: F.conv1d(x, x[..., :1], padding=2**30),
+            lambda: F.conv_transpose2d(x[None], x[None], stride=2**20),
+            lambda: nn.Embedding(2**20, 2**20),
+            lambda: nn.LSTM(2, 2**20, batch_first=True),
+            lambda: pn.predict(nn.Linear(2, 2), rows),
+            lambda: pn.fit(nn.Linear(2, 2), rows, rows, loss=nn.MSELoss()),
+        ]:
+            try:
+                call()
+                sys.exit(f"line {call.__code__.co_firstlineno} passed")
+            except (MemoryError, ValueError):
+                assert megabytes("VmHWM") < 300, call.__code__.co_firstlineno
+        train()
+        print("usable")
+    """
+    assert run(script) == ["usable"]
+
+
+def test_ctrl_c_ends_every_kind_of_long_call():
+    script = """
+        import signal, warnings
+        from pyneural.sklearn import MLPRegressor
+        warnings.simplefilter("error")
+        rows = np.broadcast_to(np.ones(1000, np.float32), (10**8, 1000))
+        x, loss = np.random.default_rng(0).normal(size=(500, 1000)), nn.MSELoss()
+        model = nn.Sequential(nn.Linear(1000, 500), nn.BatchNorm1d(500), nn.Tanh(), nn.Linear(500, 1))
+        smooth = nn.Sequential(nn.Linear(1000, 50), nn.Tanh(), nn.Linear(50, 1))
+        forever = {"loss": loss, "epochs": 10**9}
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        for call in [
+            lambda: pn.evaluate(model, rows, rows[:, 0], loss=loss),
+            lambda: pn.fit(model, x, x[:, 0], loss=loss, validation=(rows, rows[:, 0])),
+            lambda: pn.fit(model, x, x[:, 0], loss=lambda output, y: loss(output, y), epochs=10**9),
+            lambda: pn.fit(model, x, x[:, 0], optimizer=pn.optim.LBFGS(model.parameters()), **forever),
+            lambda: pn.fit(smooth, x, x[:, 0], optimizer=pn.optim.Newton(smooth.parameters()), **forever),
+            lambda: MLPRegressor(max_iter=10**9, n_iter_no_change=10**9).fit(x, x[:, 0]),
+        ]:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+            try:
+                call()
+            except (KeyboardInterrupt, UserWarning):  # an estimator warns and returns, as scikit-learn's do
+                print(model.training and model(x).requires_grad and np.isfinite(pn.predict(model, x)).all())
+    """
+    assert run(script) == ["True"] * 6
 
 
 @pytest.mark.slow
