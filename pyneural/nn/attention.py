@@ -23,6 +23,8 @@ class MultiheadAttention(Module):
     `batch_first` must be given: True for (batch, length, features), False for (length, batch, features).
     """
 
+    _step_reads_mode = True
+
     def __init__(
         self,
         embed_dim: int,

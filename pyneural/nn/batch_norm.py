@@ -18,6 +18,7 @@ __all__ = ["BatchNorm1d", "BatchNorm2d"]
 
 class _BatchNorm(Layer):
     _dims: ClassVar[int]
+    _step_reads_mode = True
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: NDArray[np.int64] | None

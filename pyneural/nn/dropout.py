@@ -10,6 +10,8 @@ __all__ = ["Dropout"]
 class Dropout(Layer):
     """In training, zeroes each value with probability `p` and divides the others by 1 - `p`."""
 
+    _step_reads_mode = True
+
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = checked_number("Dropout", "p", p, 0, 1)
 

@@ -22,6 +22,7 @@ Self = TypeVar("Self", bound="Module")
 Member = TypeVar("Member")
 
 _COLLECTIONS = (list, tuple, dict)
+_NEVER_MEMBERS = frozenset([int, float, bool, str, type(None), native.Compiled])  # quicker to ask than isinstance
 _modules_being_set: ContextVar[tuple[int, ...]] = ContextVar("modules_being_set", default=())
 signature_of: Callable[[type], inspect.Signature] = functools.lru_cache(256)(inspect.signature)  # dearer than a layer
 
@@ -30,6 +31,7 @@ class Module:
     """Subclass it, keep layers and parameters in attributes (or lists, tuples and dicts there), and write `forward`."""
 
     _training = True
+    _step_reads_mode: ClassVar[bool] = False
     _buffers: Mapping[str, bool] = {}  # whether each is saved
     _compiled = native.Compiled(-1, None)
     _watched_at = -1  # the count of edits when a native form last read this module
@@ -56,7 +58,8 @@ class Module:
         if isinstance(value, Parameter) and name in self.__dict__ and self._first_unsized():
             raise ValueError(f"{type(self).__name__} has no size yet, and would overwrite its {name}; {SIZING_ADVICE}")
         object.__setattr__(self, name, value)
-        self._outdate()
+        if name != "training" or self._step_reads_mode:
+            self._outdate()
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
@@ -67,12 +70,8 @@ class Module:
 
     # The tree
 
-    def _members(self, kind: type[Member]) -> Iterator[tuple[str, Member]]:
-        for name, value in list(self.__dict__.items()):
-            if isinstance(value, kind):
-                yield name, value
-            elif isinstance(value, _COLLECTIONS):
-                yield from _search(name, value, kind, ())
+    def _members(self, kind: type[Member]) -> list[tuple[str, Member]]:
+        return _search("", self.__dict__, kind, ())
 
     def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, "Module"]]:
         """Every module, with its keys' prefix, once for each way to reach it. A link back up is not followed."""
@@ -109,7 +108,8 @@ class Module:
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Each parameter once."""
-        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+        owners = self._owners("", recurse)
+        return iter({id(member): member for _, owner in owners for _, member in owner._members(Parameter)}.values())
 
     def _own_buffers(self) -> Iterator[tuple[str, Any]]:
         return ((name, self.__dict__[name]) for name in self._buffers if self.__dict__.get(name) is not None)
@@ -171,7 +171,7 @@ class Module:
 
     @training.setter
     def training(self, mode: bool) -> None:
-        self._training = bool(mode)
+        self.__dict__["_training"] = bool(mode)
 
     def train(self: Self, mode: bool = True) -> Self:
         """Puts all modules in training mode, or with False in evaluation mode."""
@@ -181,10 +181,12 @@ class Module:
             )
         if self._training != mode:
             self.training = mode
+        if not (children := self._members(Module)):
+            return self
         above = _modules_being_set.get()
         token = _modules_being_set.set((*above, id(self)))
         try:
-            for child in self.children():
+            for _, child in _distinct(children):
                 if id(child) not in above and child is not self:
                     child.train(mode)  # which a user may have overridden
         finally:
@@ -274,8 +276,9 @@ class Module:
             return native.Compiled(-1, None)
         with native.sizing:
             edits = Module._edits
-            for module in filter(native.is_plain, self.modules()):
-                module.__dict__["_watched_at"] = edits
+            for _, module in self._tree():
+                if module._watched_at != edits and (module is self or native.is_plain(module)):
+                    module.__dict__["_watched_at"] = edits
             compiled = native.Compiled(edits, None if self._first_unsized() else self._step())
             self.__dict__["_compiled"] = compiled
         return compiled
@@ -295,16 +298,19 @@ class Module:
         return self.to(np.float32)
 
 
-def _search(name: str, collection: Any, kind: type[Member], above: tuple[int, ...]) -> Iterator[tuple[str, Member]]:
-    above = (*above, id(collection))
-    for key, value in collection.items() if isinstance(collection, dict) else enumerate(collection):
+def _search(prefix: str, collection: Any, kind: type[Member], above: tuple[int, ...]) -> list[tuple[str, Member]]:
+    found = []
+    for key, value in list(collection.items()) if isinstance(collection, dict) else enumerate(collection):
+        if type(value) in _NEVER_MEMBERS:
+            continue
         if isinstance(value, kind):
-            yield f"{name}.{key}", value
+            found.append((f"{prefix}{key}", value))
         elif isinstance(value, _COLLECTIONS) and id(value) not in above:
-            yield from _search(f"{name}.{key}", value, kind, above)
+            found += _search(f"{prefix}{key}.", value, kind, (*above, id(value)))
+    return found
 
 
-def _distinct(members: Iterator[tuple[str, Member]]) -> Iterator[tuple[str, Member]]:
+def _distinct(members: Iterable[tuple[str, Member]]) -> Iterator[tuple[str, Member]]:
     seen = {}
     for name, member in members:
         if id(member) not in seen:

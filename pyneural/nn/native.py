@@ -32,14 +32,20 @@ def is_plain(module: Any) -> bool:
     """Whether it is a built-in layer, or a subclass that only adds to one."""
     if not (module._extends_built_in and is_built_in(type(module).forward)):
         return False
-    classes = type(module).__mro__[:-1]
-    built_in = [cls for cls in classes if is_built_in(cls)]
-    if any(callable(getattr(built_in[0], name, None)) for name in vars(module)):
+    base, added = _lineage(type(module))
+    if any(callable(getattr(base, name, None)) for name in vars(module)):
         return False
     return not any(
-        isinstance(value, property) or name == "__getattr__" or (callable(value) and hasattr(built_in[0], name))
-        for cls in classes
-        if cls not in built_in
+        isinstance(value, property) or name == "__getattr__" or (callable(value) and hasattr(base, name))
+        for cls in added
         for name, value in vars(cls).items()
         if name not in _HARMLESS
     )
+
+
+def _lineage(kind: type) -> tuple[type, list[type]]:
+    """The nearest built-in class, and the user's own."""
+    if is_built_in(kind):
+        return kind, []
+    classes = kind.__mro__[:-1]
+    return next(filter(is_built_in, classes)), [cls for cls in classes if not is_built_in(cls)]

@@ -8,6 +8,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from pyneural import _core
+from pyneural._arrays import row_major_copy
 from pyneural.sklearn.network import Array
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -35,20 +36,29 @@ def checked_dtype(dtype: Any) -> np.dtype[Any] | None:
 
 def checked_x(estimator: Any, x: Any, dtype: np.dtype[Any]) -> Any:
     """For a fitted estimator."""
-    if _is_plain(estimator, x, dtype, reset=False):
-        return x
-    return validate_data(estimator, x, accept_sparse="csr", dtype=dtype, order="C", reset=False)
+    if hasattr(estimator, "feature_names_in_"):
+        values = x.to_numpy(dtype) if _is_frame_of(x, estimator.feature_names_in_) else None
+    else:
+        values = x
+    if _is_plain(values, dtype, estimator.n_features_in_):
+        return values
+    return validate_data(estimator, x, accept_sparse="csr", dtype=dtype, reset=False)
 
 
 def checked_x_and_y(
     estimator: Any, x: Any, y: Any, dtype: np.dtype[Any] | None, *, reset: bool, y_numeric: bool
 ) -> tuple[Any, Any]:
     """Without a `dtype`, float32 stays and the rest becomes float64. A single column of targets becomes a vector."""
-    if _is_plain(estimator, x, dtype, reset=reset) and _is_plain_target(y, x.shape[0]):
+    is_plain = not hasattr(estimator, "feature_names_in_") and _is_plain(
+        x, dtype, None if reset else estimator.n_features_in_
+    )
+    if is_plain and _is_plain_target(y, x.shape[0]):
         estimator.n_features_in_ = x.shape[1]
-        return x, y
-    options = dict(accept_sparse="csr", dtype=_FLOATS if dtype is None else dtype, order="C", multi_output=True)
-    x, y = validate_data(estimator, x, y, y_numeric=y_numeric, reset=reset, **options)
+    else:
+        options = dict(accept_sparse="csr", dtype=_FLOATS if dtype is None else dtype, multi_output=True)
+        x, y = validate_data(estimator, x, y, y_numeric=y_numeric, reset=reset, **options)
+    if isinstance(x, np.ndarray) and not x.flags.c_contiguous:
+        x = row_major_copy(x)
     return x, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
 
@@ -63,17 +73,22 @@ def checked_weights(sample_weight: Any, x: Any) -> Array | None:
 
 def is_finite(array: Array) -> bool:
     """For contiguous floats. It may also say no to values whose squares overflow."""
-    flat: Any = array.reshape(-1)
+    flat: Any = array.ravel("K")
     return _core.dot(flat, flat) < np.inf
 
 
-def _is_plain(estimator: Any, x: Any, dtype: np.dtype[Any] | None, *, reset: bool) -> bool:
+def _is_frame_of(x: Any, names: Array) -> bool:
+    """Whether it is a pandas DataFrame with these columns, of NumPy's real dtypes."""
+    if not (hasattr(x, "iloc") and x.ndim == 2 and x.columns.tolist() == names.tolist()):
+        return False
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(x.dtypes.tolist()))
+
+
+def _is_plain(x: Any, dtype: np.dtype[Any] | None, features: int | None) -> bool:
     values = x.data if type(x) in (csr_matrix, csr_array) else x
-    if type(values) is not np.ndarray or x.ndim != 2 or not values.size or not values.flags.c_contiguous:
+    if type(values) is not np.ndarray or x.ndim != 2 or not values.size or not values.flags.forc:
         return False
-    if not reset and (x.shape[1] != estimator.n_features_in_ or hasattr(estimator, "feature_names_in_")):
-        return False
-    return x.dtype in (_FLOATS if dtype is None else (dtype,)) and is_finite(values)
+    return features in (None, x.shape[1]) and x.dtype in (_FLOATS if dtype is None else (dtype,)) and is_finite(values)
 
 
 def _is_plain_target(y: Any, rows: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ Rows = slice | NDArray[np.int64]
 NATIVE_DTYPES = frozenset(map(np.dtype, ["float32", "float64", "int64", "uint8", "bool"]))
 _NUMERIC_KINDS = "fiub"
 _SMALL = 1 << 16  # a table of so few values takes less memory than a chunk
+_SHORT = 8192  # pandas takes as long to hand out a column as to convert so many of its values
 
 
 class Column:
@@ -81,12 +83,15 @@ class _ArraySource(Source):
 
     def column(self, rows: Rows, dtype: np.dtype[Any]) -> Column:
         if isinstance(rows, slice) and self._is_native:
+            if self._is_columnar and self.dtype.kind == "f":  # the core transposes quickly within one dtype only
+                with np.errstate(over="ignore"):
+                    return Column(self._array[rows].astype(dtype, copy=False))
             return Column(self._array[rows])
         if self._is_columnar:
             return _ColumnarSource(self.name, list(self._array.T), self.dtype).column(rows, dtype)
-        return (
-            Column(self._array, rows) if self.is_direct and not isinstance(rows, slice) else super().column(rows, dtype)
-        )
+        if self.is_direct and not isinstance(rows, slice):
+            return Column(self._array, rows)
+        return super().column(rows, dtype)
 
     def _read(self, rows: Rows) -> Array:
         return self._array[rows]
@@ -115,11 +120,23 @@ class _ColumnarSource(Source):
 
 
 class _FrameSource(Source):
-    """A pandas DataFrame or Series whose columns only pandas can read. A missing value becomes NaN."""
+    """A pandas DataFrame or Series that is not one array. A missing value becomes NaN."""
 
-    def __init__(self, name: str, frame: Any, dtype: np.dtype[Any]) -> None:
+    def __init__(self, name: str, frame: Any, dtype: np.dtype[Any], has_plain_columns: bool) -> None:
         super().__init__(name, frame.shape, dtype)
-        self._frame = frame
+        self._frame, self._has_plain_columns = frame, has_plain_columns
+
+    @functools.cached_property
+    def _columnar(self) -> _ColumnarSource:
+        return _ColumnarSource(self.name, [column.to_numpy() for _, column in self._frame.items()], self.dtype)
+
+    def column(self, rows: Rows, dtype: np.dtype[Any]) -> Column:
+        if self._has_plain_columns and (len(self) > _SHORT or not isinstance(rows, slice)):
+            return self._columnar.column(rows, dtype)
+        if self.dtype.kind != "f":
+            return super().column(rows, dtype)
+        with np.errstate(over="ignore"):
+            return Column(self._frame.iloc[rows].to_numpy(dtype))
 
     def _read(self, rows: Rows) -> Any:
         return self._frame.iloc[rows].to_numpy(self.dtype)
@@ -157,11 +174,10 @@ def _frame_source(name: str, frame: Any) -> Source:
     dtype = np.result_type(bool, *(kind if isinstance(kind, np.dtype) else np.float64 for kind in kinds))
     if frame.size <= _SMALL:
         return _ArraySource(name, np.ascontiguousarray(frame.to_numpy(dtype)))
-    if not all(map(_ColumnarSource.can_read, kinds)):
-        return _FrameSource(name, frame, dtype)
-    if len(kinds) == 1 and np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
+    is_plain = all(map(_ColumnarSource.can_read, kinds))
+    if is_plain and len(kinds) == 1 and np.may_share_memory((top := frame.iloc[:1]).to_numpy(), top.to_numpy()):
         return _ArraySource(name, frame.to_numpy())  # it is one block, so this is a view
-    return _ColumnarSource(name, [column.to_numpy() for _, column in frame.items()], dtype)
+    return _FrameSource(name, frame, dtype, is_plain)
 
 
 def source_of(name: str, data: Any) -> Source:

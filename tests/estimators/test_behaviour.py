@@ -274,3 +274,15 @@ def test_divergence_raises_unless_there_is_a_best_epoch_to_keep():
 def test_mistakes_are_named(mistake, error, words):
     with pytest.raises(error, match=words):
         mistake()
+
+
+def test_a_frame_and_an_array_stored_by_columns_give_what_a_plain_array_does():
+    x = np.random.default_rng(0).integers(5, size=(50, 3)).astype(float)
+    frame = pd.DataFrame(x, columns=list("abc")).astype({"b": int})
+    plain, by_columns, named = (
+        MLPRegressor(random_state=0).partial_fit(each, x[:, 0]) for each in (x, np.asfortranarray(x), frame)
+    )
+    assert np.array_equal(by_columns.predict(np.asfortranarray(x)), plain.predict(x))
+    assert np.array_equal(named.predict(frame), plain.predict(x))
+    with pytest.raises(ValueError, match="NaN"):
+        named.predict(frame.assign(c=np.nan))

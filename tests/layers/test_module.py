@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 import torch
 from oracle import normal
+from sample_layers import SAMPLES
 
 import pyneural as pn
 from pyneural import nn
+from pyneural.training.outputs import as_arrays
 
 X = normal(4, 3).astype(np.float32)
 
@@ -273,3 +275,15 @@ def test_takes_pytorchs_options():
     model.zero_grad(set_to_none=False)
     assert model[1].bias.grad.tolist() == [0]
     assert not list(model.buffers(recurse=False)) and next(model.named_buffers("net"))[0] == "net.0.running_mean"
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_change_of_mode_shows_in_the_next_call(name):
+    build, inputs = SAMPLES[name]
+    (layer := build())(*inputs)
+    for mode in (False, True):
+        outputs = []
+        for each in (layer.train(mode), copy.deepcopy(layer)):  # the copy has nothing cached
+            pn.manual_seed(0)
+            outputs.append(each(*inputs))
+        np.testing.assert_equal(*map(as_arrays, outputs))

@@ -63,14 +63,16 @@ def test_kinds_of_target(convert):
     assert_same(trained(X, convert(Y))[0], trained(X, Y)[0])
 
 
-@pytest.mark.parametrize("features", [19, 70])
-@pytest.mark.parametrize("dtypes", ["f4", "u1", "i4", "f8 f4 ? i1 i2 i4 i8 u1 u2 u4 u8", "? i2", "f4 Int64", "f2"])
-def test_a_large_table_that_is_stored_by_columns(features, dtypes):
-    clean, dtypes = np.random.default_rng(0).integers(0, 2, (len(X), features)).astype(np.float32), dtypes.split()
+@pytest.mark.parametrize(("rows", "features"), [(9000, 19), (4500, 70)])
+@pytest.mark.parametrize(
+    "dtypes", ["f4", "f8", "u1", "i4", "f8 f4 ? i1 i2 i4 i8 u1 u2 u4 u8", "? i2", "f4 Int64", "f2"]
+)
+def test_a_large_table_that_is_stored_by_columns(rows, features, dtypes):
+    clean, dtypes = np.random.default_rng(0).integers(0, 2, (rows, features)).astype(np.float32), dtypes.split()
     frame = pd.DataFrame(clean).astype({column: dtypes[column % len(dtypes)] for column in range(features)})
-    wanted = trained(clean, Y, features=features)[0]
+    wanted = trained(clean, clean[:, 0], features=features)[0]
     for x in (frame, frame.copy(), np.asfortranarray(clean, dtypes[0])):
-        assert_same(trained(x, Y, features=features)[0], wanted)
+        assert_same(trained(x, clean[:, 0], features=features)[0], wanted)
         assert np.array_equal(pn.predict(wanted, x), pn.predict(wanted, clean))
 
 
