@@ -58,10 +58,10 @@ Array take_along(const char* op, const Array& whole, int axis, const Array& plac
   return picked;
 }
 
-void add_along(const Array& whole, int axis, const Array& kept_places, const Array& values) {
+void add_along(const Array& whole, int axis, const Array& places, const Array& values) {
   with_float(whole.dtype(), [&]<class T>() {
-    with_float(kept_places.dtype(), [&]<class Id>() {
-      visit<T, Id>("scatter", whole, axis, kept_places, values, [](T& big, T small, Index) { big += small; });
+    with_type(places.dtype(), [&]<class Id>() {
+      visit<T, Id>("scatter", whole, axis, places, values, [](T& big, T small, Index) { big += small; });
     });
   });
 }

@@ -8,7 +8,7 @@ namespace pn {
 // If asked, it leaves a copy of the places, as floats that hold them exactly: mostly in half of the memory.
 Array take_along(const char* op, const Array& whole, int axis, const Array& places, Array* kept_places);
 
-// Where places repeat, the values are added in order.
-void add_along(const Array& whole, int axis, const Array& kept_places, const Array& values);
+// The places are whole numbers in range, of any dtype. Where they repeat, the values are added in order.
+void add_along(const Array& whole, int axis, const Array& places, const Array& values);
 
 }  // namespace pn
