@@ -5,7 +5,6 @@ A record names its children by their places in the list, and its tensors by thei
 tensor that is used twice is one again when it is loaded.
 """
 
-import inspect
 import itertools
 import math
 from typing import Any
@@ -17,6 +16,7 @@ from pyneural._core import Tensor
 from pyneural.io import container
 from pyneural.io.container import Arrays
 from pyneural.io.state import decode, encode
+from pyneural.nn.module import signature_of
 from pyneural.nn.state import entries
 
 MAX_MODULES = 20_000  # counting a shared one each time that it is used
@@ -159,7 +159,7 @@ def _construct(kind: type[nn.Module], arguments: dict[str, Any]) -> nn.Module:
     """A module that the constructor requires gets a stand-in, with a weight so that copies of it count as memory."""
     stand_ins = {
         name: nn.Linear(1, 1)
-        for name, parameter in inspect.signature(kind).parameters.items()
+        for name, parameter in signature_of(kind).parameters.items()
         if parameter.annotation is nn.Module
     }
     return kind(**arguments, **stand_ins)

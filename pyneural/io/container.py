@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from io import BufferedReader
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,24 +88,28 @@ def read(path: FilePath) -> Contents:
 
     _check_header(path)
     try:
-        with safetensors.safe_open(os.fspath(path), "numpy") as file:
-            metadata, names = file.metadata() or {}, file.keys()
-            _check_version(metadata.get(_VERSION_KEY, "1"))
-            if all(file.get_slice(name).get_dtype() in _DTYPES for name in names):
-                return Contents({name: file.get_tensor(name) for name in names}, metadata)
-        entries = sorted(safetensors.deserialize(Path(path).read_bytes()))  # type: ignore[no-untyped-call,unused-ignore]
+        safetensors.safe_open(os.fspath(path), "numpy")  # checks the header, but is slow to give the arrays
     except safetensors.SafetensorError as error:
         raise ValueError(f"it is cut short or damaged ({error})") from None
-    return Contents({name: _from_bytes(name, **entry) for name, entry in entries}, metadata)
+    with open(path, "rb") as file:
+        entries = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        metadata, start = entries.pop(RESERVED_NAME, None) or {}, file.tell()
+        _check_version(metadata.get(_VERSION_KEY, "1"))
+        return Contents({name: _read_array(file, start, name, entries[name]) for name in sorted(entries)}, metadata)
 
 
-def _from_bytes(name: str, dtype: str, shape: list[int], data: bytearray) -> NDArray[Any]:
-    if dtype == "BF16":  # the upper half of a float32
-        bits: NDArray[np.uint32] = np.left_shift(np.frombuffer(data, "<u2"), 16, dtype=np.uint32)
-        return bits.view(np.float32).reshape(shape)
-    if dtype not in _DTYPES:
+def _read_array(file: BufferedReader, start: int, name: str, entry: Mapping[str, Any]) -> NDArray[Any]:
+    """Read and not mapped, since a map kills the process if someone shortens the file."""
+    dtype = entry["dtype"]
+    if dtype not in _DTYPES and dtype != "BF16":
         raise ValueError(f"{name!r} has the dtype {dtype}, which is not supported")
-    return np.frombuffer(data, _DTYPES[dtype]).reshape(shape)
+    array = np.empty(entry["shape"], _DTYPES.get(dtype, "<u2"))
+    file.seek(start + entry["data_offsets"][0])
+    if file.readinto(array.reshape(-1).data) != array.nbytes:
+        raise ValueError("it was cut short while it was being read")
+    if dtype == "BF16":  # the upper half of a float32
+        return np.left_shift(array.reshape(-1), 16, dtype=np.uint32).view(np.float32).reshape(array.shape)
+    return array
 
 
 def _check_header(path: FilePath) -> None:

@@ -29,16 +29,13 @@ def save_state(state: Mapping[Any, Any], path: FilePath) -> None:
 def load_state(path: FilePath) -> dict[Any, Any]:
     """What `save_state` wrote, with tensors as NumPy arrays. Any other safetensors file gives its arrays by name."""
     with container.naming("load_state", path):
-        return state_of(container.read(path))
-
-
-def state_of(contents: container.Contents) -> dict[Any, Any]:
-    if not contents.has("state"):
-        return contents.arrays
-    state = decode(contents.description("state"), contents.arrays)
-    if not isinstance(state, dict):
-        raise ValueError("its description is damaged: the state is not a mapping")
-    return state
+        contents = container.read(path)
+        if not contents.has("state"):
+            return contents.arrays
+        state = decode(contents.description("state"), contents.arrays)
+        if not isinstance(state, dict):
+            raise ValueError("its description is damaged: the state is not a mapping")
+        return state
 
 
 def encode(value: Any, arrays: Arrays, keys: tuple[Any, ...] = ()) -> Any:

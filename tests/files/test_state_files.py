@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -194,6 +195,19 @@ pyneural.save_state({{"w": numpy.ones(10_000)}}, {str(path)!r})
         in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr.decode()
     )
     assert (pn.load_state(path), os.listdir(path.parent)) == ({"n": 1}, [path.name])
+
+
+def test_a_file_may_be_loaded_while_it_is_saved_again(path):
+    def save(step):
+        pn.save_state({"step": step, "name": "x" * step, "w": np.full(1000 + step, step)}, path)
+
+    save(0)
+    with ThreadPoolExecutor(2) as savers:
+        saves = [savers.submit(save, step) for step in range(50)]
+        for each in saves:
+            state = pn.load_state(path)
+            assert state["w"].tolist() == [state["step"]] * (1000 + state["step"])
+            each.result()
 
 
 SAVER = """
