@@ -21,5 +21,8 @@ def scaled_dot_product_attention(
     """`softmax(scale * query @ key.T + attn_mask) @ value` over the last two dimensions, in linear memory.
 
     True in a boolean mask *allows* a key. A query that may see no key gives zeros.
+    Inside `predict` and `evaluate` nothing is dropped.
     """
+    if dropout_p and _core.is_evaluating():
+        dropout_p = 0.0
     return _core.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)

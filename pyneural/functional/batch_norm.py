@@ -21,8 +21,8 @@ def batch_norm(
     """Normalises each channel (dimension 1): in `training` by the batch's moments, which the running ones follow."""
     if training and not all(each is None or isinstance(each, Tensor) for each in (running_mean, running_var)):
         raise TypeError("batch_norm: training changes running_mean and running_var, so they must be Tensors or None")
-    momentum, eps = (
-        checked_number("batch_norm", "momentum", momentum, 0, 1),
-        checked_number("batch_norm", "eps", eps, 0),
-    )
+    if training and _core.is_evaluating():
+        running_mean = running_var = None  # predict and evaluate leave the model as it was
+    momentum = checked_number("batch_norm", "momentum", momentum, 0, 1)
+    eps = checked_number("batch_norm", "eps", eps, 0)
     return _core.batch_norm(input, running_mean, running_var, weight, bias, bool(training), momentum, eps)

@@ -1,6 +1,7 @@
 """The base of the built-in layers that map one tensor to another."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from pyneural._arrays import TensorLike
 from pyneural._core import Tensor
 from pyneural.nn import native
 from pyneural.nn.module import Module
+
+_SIZES = ("kernel_size", "stride", "padding", "dilation", "output_padding", "output_size", "size", "scale_factor")
 
 
 def complete_once(module: Module, weight_shape: Callable[[], tuple[int, ...]]) -> None:
@@ -20,6 +23,11 @@ def complete_once(module: Module, weight_shape: Callable[[], tuple[int, ...]]) -
 
 class Layer(Module):
     """Its `forward` is its native step, so that it gives the same bits alone and fused into a `Sequential`."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The cached step would miss a change inside a list of sizes.
+        is_sizes = type(value) is list and name in _SIZES
+        super().__setattr__(name, tuple(value) if is_sizes else value)
 
     def _step(self) -> _core.Step:
         raise NotImplementedError

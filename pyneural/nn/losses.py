@@ -11,7 +11,8 @@ from pyneural.nn.module import Module
 
 __all__ = ["BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "L1Loss", "MSELoss", "NLLLoss"]
 
-_OPTIONS = ("weight", "pos_weight", "ignore_index", "label_smoothing", "delta")
+_WEIGHTS = ("weight", "pos_weight")
+_OPTIONS = (*_WEIGHTS, "ignore_index", "label_smoothing", "delta")
 
 
 class Loss(Module):
@@ -22,14 +23,15 @@ class Loss(Module):
     def __init__(self, *, reduction: str = "mean", **options: Any) -> None:
         self.reduction = reduction
         for name, value in options.items():
-            if not name.endswith("weight"):
-                setattr(self, name, value)
-            elif value is None or isinstance(value, Tensor):
-                self.register_buffer(name, value)
-            else:
-                is_narrow = getattr(value, "dtype", None) == np.float32
-                self.register_buffer(name, _core.copy_of(value, np.float32 if is_narrow else np.float64))
+            if name in _WEIGHTS:
+                self.register_buffer(name, None)
+            setattr(self, name, value)
         self._step()  # which checks the options
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _WEIGHTS and name in self._buffers and not (value is None or isinstance(value, Tensor)):
+            value = _core.copy_of(value, np.float32 if getattr(value, "dtype", None) == np.float32 else np.float64)
+        super().__setattr__(name, value)
 
     def _step(self) -> _core.Loss:
         return _core.Loss(

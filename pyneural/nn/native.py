@@ -8,7 +8,7 @@ from typing import Any
 # A subclass may define these without changing what a call computes.
 _HARMLESS = {"__init__", "__repr__", "__str__", "extra_repr", "reset_parameters", "train", "eval"}
 
-# Held while a layer takes its size from a first batch, so that no other thread runs it half initialised.
+# Held while a call gives a layer new memory, as a first batch does, so that no other thread runs it half done.
 sizing = threading.RLock()
 os.register_at_fork(before=sizing.acquire, after_in_parent=sizing.release, after_in_child=sizing.release)
 

@@ -183,7 +183,8 @@ class Probes:
                 array < 0, array, self._random.integers(lowest, np.maximum(array, 1), endpoint=True)
             ).astype(array.dtype)
         spread = float(np.abs(array[np.isfinite(array)]).max(initial=0)) or 1.0
-        return np.asarray(array + spread * self._random.standard_normal(array.shape))
+        outliers = np.where(self._random.random(array.shape) < 0.02, 1e6, 1)  # or a clip would pass for a copy
+        return np.asarray(array + spread * outliers * self._random.standard_normal(array.shape))
 
     def _lowest_value(self, index: int) -> int | None:
         """0, or 1 for lengths. None if the model takes no other values than the example's."""

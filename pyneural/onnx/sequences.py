@@ -6,7 +6,6 @@ import numpy as np
 
 from pyneural.onnx.graph import Graph, converts, number
 from pyneural.onnx.program import Op, Value
-from pyneural.onnx.recording import ExportError
 
 # Which of PyTorch's gates each of ONNX's is.
 _GATES = {"rnn": [0], "gru": [1, 0, 2], "lstm": [0, 3, 1, 2]}
@@ -45,8 +44,6 @@ def _recurrent(
 
 @converts("attention")
 def _attention(graph: Graph, op: Op, query: Value, key: Value, value: Value, *masks: Value | None) -> list[str]:
-    if op["p"]:
-        raise ExportError("attention drops weights at random even in evaluation; pass dropout_p=0 unless self.training")
     blocked = number(-math.inf, query)
     keys = graph("Transpose", key, perm=[*range(key.rank - 2), key.rank - 1, key.rank - 2])
     scores = graph("Mul", graph("MatMul", query, keys), number(op["scale"], query))

@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: from the checked data to a solver, and from rows to raw scores."""
 
+import copy
 import operator
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -148,11 +149,14 @@ class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
             self.model_ = network.assemble(network.new_layers(widths, form[0], self._fitted_dtype, random), *form)
             self.n_layers_, self.n_iter_, self.t_, self._epochs_without_gain = len(widths), 0, 0, 0
         else:
-            self._take_assigned_weights()
             if (before := [len(bias) for bias in self.intercepts_[:-1]]) != widths[1:-1]:
                 raise ValueError(f"cannot go on from hidden layers of {before} with hidden_layer_sizes={widths[1:-1]}")
             if form != self._form:
                 self.model_ = network.assemble(network.layers_of(self.model_), *form)
+            # Into new memory: as in scikit-learn, training spares arrays that were replaced, and "lbfgs" spares all.
+            if self._take_assigned_weights() or self.solver == "lbfgs":
+                for parameter in self.model_.parameters():
+                    parameter.data = parameter.numpy()
         self._form: tuple[str | nn.Module, float] = form
         self._show_weights()
 
@@ -162,10 +166,16 @@ class Perceptron(Options, BaseEstimator):  # type: ignore[misc]
         self._views = network.views_of(network.layers_of(self.model_))
         self.coefs_, self.intercepts_ = self._views[: self.n_layers_ - 1], self._views[self.n_layers_ - 1 :]
 
-    def _take_assigned_weights(self) -> None:
+    def _take_assigned_weights(self) -> bool:
+        """Whether any is a user's array."""
         shown = [*self.coefs_, *self.intercepts_]
-        if len(shown) != len(self._views) or not all(map(operator.is_, shown, self._views)):
-            network.write(self._views, shown)
+        if len(shown) == len(self._views) and all(map(operator.is_, shown, self._views)):
+            return False
+        network.follow(network.layers_of(self.model_), self._views, shown)
+        return True
+
+    def __copy__(self: Self) -> Self:
+        return copy.deepcopy(self)  # with one `model_`, weights assigned to either would reach both
 
     def __getstate__(self) -> dict[str, Any]:
         if self.__sklearn_is_fitted__():

@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight, compute_sample_weig
 from sklearn.utils.metaestimators import available_if
 
 from pyneural import _core, nn
-from pyneural.sklearn import inputs
+from pyneural.sklearn import inputs, network
 from pyneural.sklearn.base import Perceptron
 from pyneural.sklearn.inputs import Samples
 from pyneural.sklearn.labels import Labels
@@ -68,6 +68,8 @@ class MLPClassifier(ClassifierMixin, _Classifying):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class, or for a multi-label target a 0 or 1 for each label."""
         scores = self._scores(X)
+        if not inputs.is_finite(scores) and np.isnan(scores).any():
+            raise ValueError("a score is NaN, and picks no class: a weight is not finite, or X is too large")
         labels: Array = self._labels.decode(self._labels.choose(scores))
         return labels
 
@@ -76,8 +78,7 @@ class MLPClassifier(ClassifierMixin, _Classifying):  # type: ignore[misc]
         scores = self._scores(X)
         if self.n_outputs_ == 1:
             scores = np.concatenate([-scores, scores], axis=1)
-        raw = _core.from_numpy(scores)
-        return self._as_input((raw.softmax(1) if self._labels.is_multiclass else raw.sigmoid()).numpy(), X)
+        return self._as_input(network.activated(self.out_activation_, scores), X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyneural import _core, nn
+from pyneural.nn import native
 from pyneural.settings import own_generator
 from pyneural.training import predict
 
@@ -28,6 +29,13 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "silu": nn.SiLU,
     "elu": nn.ELU,
     "softplus": nn.Softplus,
+}
+_OUTPUT_ACTIVATIONS: dict[str, Callable[[_core.Tensor], _core.Tensor]] = {
+    "softmax": lambda scores: scores.softmax(1),
+    "logistic": _core.sigmoid,
+    "exp": _core.exp,
+    "tanh": _core.tanh,
+    "relu": _core.relu,
 }
 
 
@@ -69,12 +77,23 @@ def views_of(layers: Sequence[nn.Linear]) -> list[Array]:
     return [parameter.numpy().T for parameter in parameters_of(layers)]
 
 
-def write(views: Sequence[Array], values: Sequence[Any]) -> None:
+def follow(layers: Sequence[nn.Linear], views: list[Array], values: Sequence[Any]) -> None:
+    """Gives the layers these values, and updates `views`. They go in new memory, since a user may keep the old."""
     shapes, given = [view.shape for view in views], [np.shape(each) for each in values]
     if given != shapes:
         raise ValueError(f"coefs_ and intercepts_ must keep their shapes {shapes}, got {given}")
-    for view, each in zip(views, [np.array(each) for each in values], strict=True):  # some may be the views, reordered
-        view[...] = each
+    with native.sizing:  # one of several threads that predict does it, and none is yet computing
+        for index, (parameter, each) in enumerate(zip(parameters_of(layers), values, strict=True)):
+            if not np.array_equal(views[index], wanted := np.asarray(each, parameter.dtype), equal_nan=True):
+                parameter.data = wanted.T
+                views[index] = parameter.numpy().T
+
+
+def activated(name: str, scores: Array) -> Array:
+    """The outputs under `out_activation_`."""
+    if name == "identity":
+        return scores
+    return _OUTPUT_ACTIVATIONS[name](_core.from_numpy(scores)).numpy()
 
 
 def step_and_input(model: nn.Sequential, x: Any) -> tuple[_core.Step, Array]:

@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from pyneural import _core, nn
-from pyneural.sklearn import inputs
+from pyneural.sklearn import inputs, network
 from pyneural.sklearn.base import Perceptron
 from pyneural.sklearn.inputs import Samples
 from pyneural.sklearn.network import Array
@@ -61,11 +61,9 @@ class MLPRegressor(RegressorMixin, Perceptron):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """A number for each row, or with several targets a row of them."""
-        values = self._as_input(self._values_of(self._scores(X)), X)
+        scores = self._scores(X)
+        values = self._as_input(network.activated(self.out_activation_, scores), X)
         return values[:, 0] if self.n_outputs_ == 1 else values
-
-    def _values_of(self, scores: Array) -> Array:
-        return _core.from_numpy(scores).exp().numpy() if self.out_activation_ == "exp" else scores
 
     def _samples(self, X: Any, y: Any, sample_weight: Any, *, reset: bool, is_training: bool) -> Samples:
         x, y = inputs.checked_x_and_y(self, X, y, self._fitted_dtype, reset=reset, y_numeric=True)
@@ -90,6 +88,6 @@ class MLPRegressor(RegressorMixin, Perceptron):  # type: ignore[misc]
         """R², as `score` gives it, without the checks that would cost more than a small epoch."""
         y, weights = samples.y.astype(np.float64), samples.weights
         with np.errstate(all="ignore"):
-            error = np.average((y - self._values_of(scores)) ** 2, 0, weights)
+            error = np.average((y - network.activated(self.out_activation_, scores)) ** 2, 0, weights)
             spread = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
             return float(np.where(spread > 0, 1 - error / spread, error == 0).mean())

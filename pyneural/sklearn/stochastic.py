@@ -93,8 +93,8 @@ class Epochs:
             warnings.warn(f"{diverged(error)}. The best epoch is kept", ConvergenceWarning, stacklevel=_CALLER)
         finally:  # a warning may have been turned into an error
             self._optimizer.zero_grad()
-            if self._best:
-                network.write(estimator._views, self._best)
+            for view, best in zip(estimator._views, self._best, strict=False):
+                view[...] = best
 
     @contextlib.contextmanager
     def _dropping_out(self) -> Iterator[None]:

@@ -126,6 +126,15 @@ class Table:
     def has_no_weight(self) -> bool:
         return not len(self) or (self.weights is not None and not self.weights.read(_selection(self._subset)).any())
 
+    def column_names(self) -> list[list[Any]]:
+        return [list(source.column_names) for source in self.inputs + self.targets]
+
+    def check_column_order(self, expected: list[list[Any]], origin: str) -> None:
+        """A model reads a DataFrame's columns by place."""
+        for source, own, theirs in zip(self._sources, self.column_names(), expected, strict=False):
+            if own != theirs and set(own) == set(theirs):
+                raise ValueError(f"{source.name} has the columns of {origin} in another order")
+
     def subset(self, rows: Array | range) -> Table:
         part = copy.copy(self)
         part._subset = rows
@@ -165,6 +174,7 @@ class Stream:
     def __init__(self, batches: Iterable[Any], label: str) -> None:
         self._batches, self._label = batches, label
         self.can_repeat = not isinstance(batches, Iterator)
+        self._column_names: list[list[Any]] = []  # of the first batch
 
     def batch_count(self, batching: Batching) -> int | None:
         try:
@@ -186,7 +196,10 @@ class Stream:
     def _table(self, batch: Any) -> Table:
         if not (isinstance(batch, tuple | list) and len(batch) == 2 and batch[1] is not None):
             raise TypeError(f"with y left out, {self._label}x must yield (x, y) batches, but it gave {batch!r:.80}")
-        return Table(*batch, label=f"the batch's {self._label}")
+        table = Table(*batch, label=f"the batch's {self._label}")
+        self._column_names = self._column_names or table.column_names()
+        table.check_column_order(self._column_names, "the first batch")
+        return table
 
 
 Dataset = Table | Stream

@@ -20,10 +20,7 @@ def is_fraction(validation: Any) -> bool:
 def validation_set(validation: Any, training: Dataset) -> Dataset:
     held_out = _dataset_of(validation)
     if isinstance(training, Table) and isinstance(held_out, Table):
-        for ours, theirs in zip(training.inputs + training.targets, held_out.inputs + held_out.targets, strict=False):
-            expected, given = list(ours.column_names), list(theirs.column_names)
-            if given != expected and set(given) == set(expected):
-                raise ValueError(f"fit: {theirs.name} has the columns of {ours.name} in another order")
+        held_out.check_column_order(training.column_names(), "the training set")
     return held_out
 
 

@@ -1,6 +1,7 @@
 """What the estimators add to scikit-learn's, and how they meet mistakes."""
 
 import _thread
+import copy
 import threading
 
 import numpy as np
@@ -286,3 +287,23 @@ def test_a_frame_and_an_array_stored_by_columns_give_what_a_plain_array_does():
     assert np.array_equal(named.predict(frame), plain.predict(x))
     with pytest.raises(ValueError, match="NaN"):
         named.predict(frame.assign(c=np.nan))
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_weights_that_were_put_aside_stay_as_they_were(solver):
+    estimator = quick(MLPRegressor, solver=solver, warm_start=True).fit(X, Y)
+    expected, kept, twin = estimator.predict(X), (estimator.coefs_, estimator.intercepts_), copy.copy(estimator)
+    estimator.coefs_ = [0 * each for each in estimator.coefs_]
+    assert len(set(estimator.predict(X))) == 1 and np.array_equal(twin.predict(X), expected)
+    estimator.fit(X, 1 - Y)
+    estimator.coefs_, estimator.intercepts_ = kept
+    assert np.array_equal(estimator.predict(X), expected)
+
+
+def test_the_output_follows_out_activation_and_hides_no_nan():
+    estimator = quick().fit(X, np.arange(300) % 3)
+    estimator.out_activation_ = "identity"
+    assert np.array_equal(estimator.predict_proba(X), pn.predict(estimator.model_, X))
+    estimator.coefs_[0][0, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.predict(X)

@@ -353,7 +353,8 @@ REFUSED = [
     (lambda x: pn.tensor(np.arcsinh(x.numpy())), "numpy.arcsinh"),
     (lambda x: x + pn.randn_like(x), "random"),
     (lambda x: x[x > 0], "(mask|branch)"),
-    (lambda x: F.dropout(x, 0.5), "dropout"),
+    (lambda x: F.dropout(x, 0.5, training=True), "dropout"),
+    (lambda x: pn.tensor(np.clip(np.asarray(x), -20, 20)), "freeze"),
     (Doubled.apply, "Doubled"),
     (nn.Activation(np.sin, np.cos), "no ONNX form"),
 ]

@@ -287,3 +287,13 @@ def test_a_change_of_mode_shows_in_the_next_call(name):
             pn.manual_seed(0)
             outputs.append(each(*inputs))
         np.testing.assert_equal(*map(as_arrays, outputs))
+
+
+def test_no_option_can_change_behind_a_cached_step():
+    with pytest.raises(TypeError):
+        nn.MaxPool2d([2, 2]).kernel_size[0] = 3
+    loss, labels = nn.CrossEntropyLoss(), [0, 1, 2, 2]
+    loss.weight = [1, 1, 1]
+    loss(X, labels)
+    loss.weight[2] = 5
+    assert loss(X, labels).item() == nn.CrossEntropyLoss([1, 1, 5])(X, labels).item()

@@ -7,6 +7,7 @@ from sklearn import metrics as reference
 from toy_training import InPython, Spy, assert_same, classification, mlp, regression
 
 import pyneural as pn
+from pyneural import functional as F
 from pyneural import nn
 
 
@@ -237,3 +238,18 @@ def test_a_class_metric_refuses_targets_with_swapped_axes():
 def test_a_model_with_only_buffers_computes_in_their_dtype():
     model = nn.BatchNorm1d(1, affine=False).double()
     assert pn.predict(model, np.ones((2, 1))).dtype == np.float64
+
+
+def test_functions_that_default_to_training_follow_predict():
+    class Careless(nn.Module):
+        def __init__(self):
+            self.register_buffer("moments", pn.ones(2, 5))
+
+        def forward(self, x):
+            F.batch_norm(x, *self.moments, training=True)
+            return F.dropout(x), F.scaled_dot_product_attention(x, x, x, dropout_p=0.5), F.dropout(x, training=True)
+
+    model, x = Careless(), regression()[0]
+    default, attended, insisting = pn.predict(model, x)
+    assert np.array_equal(default, x) and np.array_equal(attended, F.scaled_dot_product_attention(x, x, x))
+    assert (model.moments == 1).all() and (insisting == 0).any() and (model(x)[0] == 0).any()

@@ -202,8 +202,10 @@ def test_plateau_of_an_optimizer_that_is_not_in_use_is_refused():
 def test_validation_that_would_score_wrongly_is_refused(tmp_path):
     (x, y), options = regression(), {"loss": nn.MSELoss(), "checkpoint": tmp_path / "run", "resume": True}
     frame = pd.DataFrame(x, columns=list("abcde"))
-    with pytest.raises(ValueError, match="validation x has the columns of x in another order"):
+    with pytest.raises(ValueError, match="validation x has the columns of the training set in another order"):
         pn.fit(mlp(), frame, y, validation=(frame[list("bacde")], y), **options)
+    with pytest.raises(ValueError, match="columns of the first batch in another order"):
+        pn.fit(mlp(), x, y, validation=[(frame, y), (frame[list("bacde")], y)], **options)
     with pytest.raises(ValueError, match="0 for every row of validation"):
         pn.fit(mlp(), x, y, sample_weight=np.arange(40) < 30, validation=0.25, shuffle=False, **options)
     pn.fit(mlp(), frame, y, validation=(frame, y), **options)
