@@ -18,15 +18,6 @@ Tensor reshaped_by(const Op& op, const Tensor& x, const Shape& shape) {
                 [before = x.shape()](Backward& pass) { pass.give(0, reshape(pass.gradient(), before)); });
 }
 
-// Then the first can stand for all, so that a loss notices a stack of softmaxes.
-bool come_from_one_op(const std::vector<Tensor>& tensors) {
-  const auto source = [](const Tensor& x) {
-    const Node* origin = x.node() ? x.node()->origin() : nullptr;
-    return std::string_view(origin ? origin->name() : "");
-  };
-  return std::ranges::all_of(tensors, [&, first = source(tensors[0])](const Tensor& x) { return source(x) == first; });
-}
-
 // Replaces a size of -1 so that the shape holds `count` elements.
 Shape completed(const char* op, const Shape& wanted, Index count, const Shape& input) {
   Shape shape = wanted;
@@ -38,6 +29,45 @@ Shape completed(const char* op, const Shape& wanted, Index count, const Shape& i
   }
   if (free != shape.end()) *free = count / known;
   return shape;
+}
+
+// If all hold probabilities, the first stands for the rest, so that a loss which wants raw scores notices.
+unsigned flags_for_joining(const std::vector<Tensor>& tensors) {
+  for (const std::string_view op : {"softmax", "sigmoid"}) {
+    if (std::ranges::all_of(tensors, [=](const Tensor& x) { return x.node() && x.node()->name() == op; }))
+      return kMoves;
+  }
+  return kAnyOrder;
+}
+
+Tensor joined(const std::vector<Tensor>& tensors, Index dim, unsigned flags) {
+  if (tensors.empty()) fail("cat: got no tensors");
+  const Shape& first = tensors[0].shape();
+  const int axis = checked_axis("cat", dim, first.rank());
+  const bool are_ids = std::ranges::all_of(tensors, [](const Tensor& x) { return x.dtype() == DType::int64; });
+  const DType dtype = are_ids ? DType::int64 : promoted_dtype(std::vector<Input>(tensors.begin(), tensors.end()));
+  Shape shape = first;
+  std::vector<Tensor> pieces;
+  std::vector<Index> sizes;
+  Index total = 0;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.rank() == first.rank()) shape[axis] = tensor.shape()[axis];
+    if (!(tensor.shape() == shape)) fail("cat: shapes ", first, " and ", tensor.shape(), " differ outside dim ", dim);
+    if (__builtin_add_overflow(total, shape[axis], &total)) fail("cat: the result is too large");
+    sizes.push_back(shape[axis]);
+    pieces.push_back(cast(tensor, dtype));
+  }
+  shape[axis] = total;
+  const Array& pattern = pieces[0].array();
+  Array joined = pattern.is_contiguous() ? Array::empty(shape, dtype) : Array::empty(shape, dtype, pattern.strides());
+  for (Index start = 0; const Tensor& piece : pieces) {
+    copy_into(joined.sliced(axis, start, piece.shape()[axis]), piece.array());
+    start += piece.shape()[axis];
+  }
+  return record({"cat", flags, {{"axis", Index{axis}}}}, std::move(joined),
+                std::vector<Input>(pieces.begin(), pieces.end()), [axis, sizes = std::move(sizes)](Backward& pass) {
+                  for (int i = 0; Tensor& piece : split(pass.gradient(), sizes, axis)) pass.give(i++, std::move(piece));
+                });
 }
 
 }  // namespace
@@ -127,35 +157,7 @@ Tensor expand(const Tensor& x, const Shape& sizes) {
                 [before = x.shape()](Backward& pass) { pass.give(0, sum_to(pass.gradient(), before)); });
 }
 
-Tensor cat(const std::vector<Tensor>& tensors, Index dim) {
-  if (tensors.empty()) fail("cat: got no tensors");
-  const Shape& first = tensors[0].shape();
-  const int axis = checked_axis("cat", dim, first.rank());
-  const bool are_ids = std::ranges::all_of(tensors, [](const Tensor& x) { return x.dtype() == DType::int64; });
-  const DType dtype = are_ids ? DType::int64 : promoted_dtype(std::vector<Input>(tensors.begin(), tensors.end()));
-  Shape shape = first;
-  std::vector<Tensor> pieces;
-  std::vector<Index> sizes;
-  Index total = 0;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.rank() == first.rank()) shape[axis] = tensor.shape()[axis];
-    if (!(tensor.shape() == shape)) fail("cat: shapes ", first, " and ", tensor.shape(), " differ outside dim ", dim);
-    if (__builtin_add_overflow(total, shape[axis], &total)) fail("cat: the result is too large");
-    sizes.push_back(shape[axis]);
-    pieces.push_back(cast(tensor, dtype));
-  }
-  shape[axis] = total;
-  const Array& pattern = pieces[0].array();
-  Array joined = pattern.is_contiguous() ? Array::empty(shape, dtype) : Array::empty(shape, dtype, pattern.strides());
-  for (Index start = 0; const Tensor& piece : pieces) {
-    copy_into(joined.sliced(axis, start, piece.shape()[axis]), piece.array());
-    start += piece.shape()[axis];
-  }
-  return record({"cat", come_from_one_op(pieces) ? kMoves : kAnyOrder, {{"axis", Index{axis}}}}, std::move(joined),
-                std::vector<Input>(pieces.begin(), pieces.end()), [axis, sizes = std::move(sizes)](Backward& pass) {
-                  for (int i = 0; Tensor& piece : split(pass.gradient(), sizes, axis)) pass.give(i++, std::move(piece));
-                });
-}
+Tensor cat(const std::vector<Tensor>& tensors, Index dim) { return joined(tensors, dim, flags_for_joining(tensors)); }
 
 Tensor stack(const std::vector<Tensor>& tensors, Index dim) {
   std::vector<Tensor> slabs;
@@ -164,7 +166,7 @@ Tensor stack(const std::vector<Tensor>& tensors, Index dim) {
       fail("stack: shapes ", tensors[0].shape(), " and ", tensor.shape(), " differ");
     slabs.push_back(unsqueeze(tensor, checked_axis("stack", dim, tensor.rank() + 1)));
   }
-  return cat(slabs, dim);
+  return joined(slabs, dim, flags_for_joining(tensors));
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<Index>& sizes, Index dim) {

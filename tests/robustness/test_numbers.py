@@ -93,6 +93,11 @@ def test_a_softmax_is_noticed_behind_dropout_and_joins(after):
         F.cross_entropy(after(tenths(4, 3).softmax(1)), ZEROS[:4])
 
 
+def test_a_stack_of_sigmoids_is_noticed():
+    with pytest.raises(ValueError, match="remove the final Sigmoid"):
+        F.binary_cross_entropy_with_logits(pn.stack([tenths(2).sigmoid(), tenths(2).sigmoid()]), np.ones((2, 2)))
+
+
 def test_scores_may_hold_a_softmax_among_others():
     x = tenths(4, 2)
     assert F.cross_entropy(pn.cat([x.softmax(1), x * 5], 1), ZEROS[:4]).item() == pytest.approx(np.log(4))
