@@ -122,6 +122,10 @@ TAILS = {
     "norm": lambda nn, c: [nn.BatchNorm2d(c)],
     "norm-relu-pool": lambda nn, c: [nn.BatchNorm2d(c), nn.ReLU(), nn.MaxPool2d(2)],
     "relu-norm": lambda nn, c: [nn.ReLU(), nn.BatchNorm2d(c)],
+    "tanh-pool": lambda nn, c: [nn.Tanh(), nn.MaxPool2d(2)],
+    "pool-sigmoid": lambda nn, c: [nn.MaxPool2d(2), nn.Sigmoid()],
+    "norm-gelu-pool-relu": lambda nn, c: [nn.BatchNorm2d(c), nn.GELU(), nn.MaxPool2d(2), nn.ReLU()],
+    "norm-leaky": lambda nn, c: [nn.BatchNorm2d(c), nn.LeakyReLU()],
 }
 HEADS = [
     (lambda nn: nn.Conv2d(1, 6, 5, padding=2), (3, 1, 28, 27)),

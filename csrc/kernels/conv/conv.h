@@ -6,7 +6,7 @@
 
 #include "kernels/batch_norm.h"
 #include "kernels/images.h"
-#include "kernels/launch.h"
+#include "kernels/pointwise.h"
 
 namespace pn {
 
@@ -33,6 +33,8 @@ struct Finish {
   const T* bias = nullptr;
   ChannelAffine<T> affine = {};
   bool relu = false;
+  const Pointwise* activation = nullptr;  // in place of ReLU, if it pools
+  Settings settings = {};
   bool pools = false;  // the largest of each 2 x 2 pixels
   T* marks = nullptr;  // if it pools: where to leave a Source's marks, laid out like the output
 };

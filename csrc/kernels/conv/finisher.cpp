@@ -48,11 +48,23 @@ void finish(const Images<T> sums, const T* numbers, Index pitch, bool relu, cons
   }
 }
 
+template <class T>
+auto finish_for(const Finish<T>& steps) {
+  const auto choose = [&]<bool kIsAffine>() {
+    return !steps.pools  ? finish<T, kIsAffine, Pooling::none>
+           : steps.marks ? finish<T, kIsAffine, Pooling::marked>
+                         : finish<T, kIsAffine, Pooling::plain>;
+  };
+  return steps.affine.scale ? choose.template operator()<true>() : choose.template operator()<false>();
+}
+
 }  // namespace
 
 template <class T>
 Finisher<T>::Finisher(const Convolve<T>& job, Index most_channels)
-    : job_(job), pitch_(round_up(most_channels, kLanes<T>)), numbers_(4 * pitch_) {}
+    : job_(job), pitch_(round_up(most_channels, kLanes<T>)), numbers_(5 * pitch_) {
+  std::fill_n(&numbers_[4 * pitch_], pitch_, T{-0.0});
+}
 
 template <class T>
 void Finisher<T>::take_channels(Range channels) {
@@ -67,25 +79,40 @@ void Finisher<T>::take_channels(Range channels) {
 }
 
 template <class T>
+void Finisher<T>::activate_planes(Matrix<T> planes, Index channels, Index count) const {
+  for (Index c = 0; job_.finish.activation && c < channels; ++c) {
+    T* const sums = &planes(c, 0);
+    const T bias = numbers_[c];
+    for (Index i = 0; i < count; i += kLanes<T>) store(sums + i, load(sums + i) + bias);
+    activate(sums, count);
+  }
+}
+
+template <class T>
 void Finisher<T>::operator()(T* data, const Extent& stride, const Images<T>& to, bool are_pooled) const {
   Finish<T> steps = job_.finish;
-  if (are_pooled) steps.pools = false;
+  if (are_pooled) steps = steps.activation ? Finish<T>{} : Finish<T>{.bias = steps.bias, .relu = steps.relu};
   const Images<T> sums{data, to.size, stride};
   if (!steps.bias && !steps.affine.scale && !steps.relu && !steps.pools)
     return data == to.data ? void() : copy_images<T>(sums, to);
-  const auto choose = [&]<bool kIsAffine>() {
-    return !steps.pools  ? finish<T, kIsAffine, Pooling::none>
-           : steps.marks ? finish<T, kIsAffine, Pooling::marked>
-                         : finish<T, kIsAffine, Pooling::plain>;
-  };
-  const auto run = steps.affine.scale ? choose.template operator()<true>() : choose.template operator()<false>();
+  const T* numbers = numbers_.data();
+  if (steps.activation) {
+    Images<T> all{data, sums_for(to), stride};
+    all.size.channels = round_up(to.size.channels, kLanes<T>);
+    finish_for<T>({.affine = std::exchange(steps.affine, {})})(all, numbers, pitch_, false, all, nullptr);
+    for (Index image = 0; image < all.size.images; ++image) {
+      for (Index row = 0; row < all.size.rows; ++row) activate(all.at(image, row), all.size.columns * stride.columns);
+    }
+    numbers += 4 * pitch_;
+  }
+  const auto run = finish_for(steps);
   T* marks = steps.marks ? steps.marks + (to.data - job_.output.data) : nullptr;
-  if (to.size.channels >= kLanes<T>) return run(sums, numbers_.data(), pitch_, steps.relu, to, marks);
+  if (to.size.channels >= kLanes<T>) return run(sums, numbers, pitch_, steps.relu, to, marks);
 
   // Fewer channels are finished in place, with a window's mark in its second pixel, and then copied.
   const Index side = steps.pools ? 2 : 1;
   const Images<T> results{data, to.size, {stride.images, side * stride.rows, side * stride.columns, 1}};
-  run(sums, numbers_.data(), pitch_, steps.relu, results, data + stride.columns);
+  run(sums, numbers, pitch_, steps.relu, results, data + stride.columns);
   copy_images<T>(results, to);
   if (marks) copy_images<T>({data + stride.columns, to.size, results.stride}, {marks, to.size, to.stride});
 }

@@ -24,8 +24,10 @@ class Finisher {
   // The sums have whole vectors for each pixel, and may be overwritten.
   void operator()(T* sums, const Extent& stride, const Images<T>& to, bool are_pooled = false) const;
 
-  // Whether a method may pool the bare sums: a bias and ReLU keep their order.
+  // Whether a method may pool the sums itself. A bias and ReLU keep their order; anything else needs activate_planes().
   bool may_pool_first() const { return job_.finish.pools && !job_.finish.marks && !job_.finish.affine.scale; }
+  // For sums that lie in a plane of `count` for each channel, in whole vectors.
+  void activate_planes(Matrix<T> planes, Index channels, Index count) const;
 
   // Whether a product's epilogue can do all the work.
   bool fits_in_tile() const { return !job_.finish.pools && !job_.finish.affine.scale; }
@@ -34,9 +36,11 @@ class Finisher {
   }
 
  private:
+  void activate(T* sums, Index count) const { (*job_.finish.activation)(sums, &sums, count, job_.finish.settings); }
+
   const Convolve<T>& job_;
   Index pitch_;
-  Local<T> numbers_;  // the bias, center, scale and shift of the channels, in whole vectors
+  Local<T> numbers_;  // the bias, center, scale and shift of the channels, in whole vectors, and then a bias of none
 };
 
 }  // namespace pn::PN_ISA

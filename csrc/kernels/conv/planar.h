@@ -73,7 +73,7 @@ class Planar {
                    planar_sums_.data(), sum_rows_.data()});
       const Images<T> own = to.part({{image, image + 1}, {0, to.size.rows}, {0, to.size.columns}, {0, channels_}});
       const bool pools = finisher.may_pool_first();
-      if (pools) pool(own.size);
+      if (pools) finisher.activate_planes({planar_sums_.data(), length_}, channels_, pixels), pool(own.size);
       interleave(pools ? pooled_.data() : planar_sums_.data(), pools ? own.size.pixels() : pixels, sums_.data());
       finisher(sums_.data(), {0, (pools ? own.size.columns : columns_) * pitch_, pitch_, 1}, own, pools);
     }

@@ -3,7 +3,6 @@
 #include "array/copy.h"
 #include "array/reduce.h"
 #include "kernels/conv/conv.h"
-#include "ops/activation.h"
 #include "ops/images/images.h"
 #include "ops/images/pooling.h"
 #include "ops/operands.h"
@@ -120,9 +119,11 @@ Array empty_filter(const Shape& shape, DType dtype) {
 
 // `marks` are pooling's. Without them, ReLU's output serves.
 template <class T>
-void differentiate(Backward& pass, const Sizes& sizes, bool relu, const Array& marks) {
+void differentiate(Backward& pass, const Sizes& sizes, const Activation& activation, const Array& marks) {
   const int dims = sizes.dims;
-  const Array of_y = channels_last(pass.gradient().array(), dims), &weight = pass.input(1).array();
+  const bool relu = activation.is_relu();
+  const Tensor of_pooled = activation && !relu ? activation.gradient(pass.gradient(), pass.output()) : pass.gradient();
+  const Array of_y = channels_last(of_pooled.array(), dims), &weight = pass.input(1).array();
   const DType dtype = of_y.dtype();
   const Source<T> gradient{images_of<const T>(of_y, dims),
                            marks  ? marks.data<T>()
@@ -159,6 +160,10 @@ bool can_fuse(const Tensor& x, const Conv& conv, const ConvTail& tail, const Siz
   if (mode.recorder) return false;
   if (tail.pools && std::min(sizes.output[x.rank() - 2], sizes.output.back()) < 2) return false;
   const bool is_trained = needs_gradient({x, conv.weight, conv.bias});
+  // Other activations than ReLU gain only where that saves storing all that is pooled.
+  if (const Activation& f = tail.activation; f && !f.is_relu()) {
+    if (!tail.pools || (is_trained && !f.function->gradient_reads_output)) return false;
+  }
   if (!tail.norm) return !(is_trained && conv.is_transposed);
   // What is wrong with the norm's shapes or dtype, it must say itself.
   const BatchNorm& norm = tail.norm->norm;
@@ -168,9 +173,10 @@ bool can_fuse(const Tensor& x, const Conv& conv, const ConvTail& tail, const Siz
 }
 
 Tensor unfused(const Tensor& x, const Conv& conv, const ConvTail& tail) {
-  Tensor y = convolve(x, conv);
-  if (tail.norm) y = tail.norm->run(y, tail.relu);
-  if (tail.relu && !tail.norm) y = Activation("relu")(y);
+  const bool relu = tail.activation.is_relu(), is_norm_last = !tail.activation || relu;
+  Tensor y = convolve(x, conv, {is_norm_last ? nullptr : tail.norm});
+  if (tail.norm && is_norm_last) y = tail.norm->run(y, relu);
+  if (tail.activation && !(tail.norm && relu)) y = tail.activation(y);
   return tail.pools ? max_pool(y, kHalving) : y;
 }
 
@@ -184,7 +190,8 @@ Tensor convolve(const Tensor& input, const Conv& conv, const ConvTail& tail) {
     inner.padding = Shape::filled(sizes.dims, 0), inner.pads_to_same = false, inner.padding_mode = "zeros";
     return convolve(pad_edges(cast(input, dtype), sizes.before, sizes.after, conv.padding_mode), inner, tail);
   }
-  if ((tail.norm || tail.relu || tail.pools) && !can_fuse(input, conv, tail, sizes)) return unfused(input, conv, tail);
+  if ((tail.norm || tail.activation || tail.pools) && !can_fuse(input, conv, tail, sizes))
+    return unfused(input, conv, tail);
 
   const Tensor x = cast(input, dtype), weight = cast(conv.weight, dtype), bias = cast(conv.bias, dtype);
   Shape shape = sizes.output;
@@ -193,12 +200,19 @@ Tensor convolve(const Tensor& input, const Conv& conv, const ConvTail& tail) {
   if (tail.pools && needs_gradient({x, weight, bias})) marks = empty_channels_last(shape, sizes.dims, dtype);
   if (tail.norm) affine = running_affine(tail.norm->norm, shape[1], dtype);
   const Array biases = bias ? contiguous(bias.array()) : Array();
+  const Activation& activation = tail.activation;
+  const bool relu = activation.is_relu();
   return with_float(dtype, [&]<class T>() {
-    const Finish<T> finish{biases.data<T>(), affine ? affine_of<T>(affine) : ChannelAffine<T>{}, tail.relu, tail.pools,
+    const Finish<T> finish{biases.data<T>(),
+                           affine ? affine_of<T>(affine) : ChannelAffine<T>{},
+                           relu,
+                           activation && !relu ? &activation.function->value : nullptr,
+                           activation.settings,
+                           tail.pools,
                            marks.data<T>()};
     sizes.convolve<T>({images_of<const T>(x.array(), sizes.dims)}, weight.array(), false, finish, y);
     return record({sizes.op,
-                   kKeepsState | (tail.relu && !tail.pools ? kKeepsOutput : 0u),
+                   kKeepsState | (activation && !(relu && tail.pools) ? kKeepsOutput : 0u),
                    {{"stride", &conv.stride},
                     {"before", &sizes.before},
                     {"after", &sizes.after},
@@ -206,19 +220,19 @@ Tensor convolve(const Tensor& input, const Conv& conv, const ConvTail& tail) {
                     {"groups", conv.groups},
                     {"output_padding", &conv.output_padding}}},
                   std::move(y), {keep(x, weight.requires_grad() || bias.requires_grad()), keep(weight), bias},
-                  [sizes, relu = tail.relu, marks](Backward& pass) { differentiate<T>(pass, sizes, relu, marks); });
+                  [sizes, activation, marks](Backward& pass) { differentiate<T>(pass, sizes, activation, marks); });
   });
 }
 
 StepPtr ConvStep::fused_with(const Step& next) const {
   ConvTail longer = tail;
   if (const auto* norm = dynamic_cast<const BatchNormStep*>(&next)) {
-    if (tail.norm || tail.relu || tail.pools) return nullptr;
+    if (tail.norm || tail.activation || tail.pools) return nullptr;
     longer.norm = std::make_shared<BatchNormStep>(*norm);
   } else if (const auto* step = dynamic_cast<const ActivationStep*>(&next)) {
     // ReLU gives the same before the pooling as after it.
-    if (!step->activation.is_relu()) return nullptr;
-    longer.relu = true;
+    if (tail.activation || (tail.pools && !step->activation.is_relu())) return nullptr;
+    longer.activation = step->activation;
   } else if (const auto* pool = dynamic_cast<const MaxPoolStep*>(&next)) {
     if (tail.pools || pool->pooling != kHalving || conv.stride.rank() != 2 || conv.is_transposed) return nullptr;
     longer.pools = true;

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "ops/activation.h"
 #include "ops/layers/batch_norm.h"
 
 namespace pn {
@@ -23,7 +24,7 @@ struct Conv {
 // The layers after a convolution that run while its sums are in cache, in this order.
 struct ConvTail {
   std::shared_ptr<const BatchNormStep> norm = nullptr;
-  bool relu = false;
+  Activation activation = {};
   bool pools = false;  // the largest of each 2 x 2 pixels
 };
 
