@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,17 @@ Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 class _GradMode:
     _records: ClassVar[bool]
+    _earlier: list[bool]
 
-    def __init__(self) -> None:
-        self._earlier: list[bool] = []
+    @overload
+    def __new__(cls) -> "_GradMode": ...
+    @overload
+    def __new__(cls, function: Decorated) -> Decorated: ...  # type: ignore[misc]
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        """The function is given where it decorates without brackets."""
+        mode = super().__new__(cls)
+        mode._earlier = []
+        return mode if function is None else mode(function)
 
     def __enter__(self) -> None:
         self._earlier.append(is_grad_enabled())
@@ -32,6 +40,9 @@ class _GradMode:
         _core.set_grad_enabled(self._earlier.pop())
 
     def __call__(self, function: Decorated) -> Decorated:
+        if not callable(function):
+            raise TypeError(f"{type(self).__name__} takes no options, and decorates functions; got {function!r}")
+
         def calling(*args: Any, **kwargs: Any) -> Any:
             with type(self)():  # one for each call, since calls may come from several threads
                 return function(*args, **kwargs)

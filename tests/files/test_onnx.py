@@ -376,10 +376,9 @@ def test_a_mask_made_out_of_sight_is_refused_even_if_the_example_has_no_padding(
 
 
 def test_a_bad_example_or_path_is_named(tmp_path):
-    with pytest.raises(ValueError, match="expects 6 features"):
-        pn.export_onnx(nn.Linear(6, 2), normal(2, 5), tmp_path / "model.onnx")
-    with pytest.raises(ValueError, match=r"\(0, 6\)"):
-        pn.export_onnx(nn.Linear(6, 2), normal(0, 6), tmp_path / "model.onnx")
+    for shape, message in [((2, 5), "expects 6 features"), ((0, 6), r"\(0, 6\)")]:
+        with pytest.raises(ValueError, match=message):
+            pn.export_onnx(nn.Linear(6, 2), normal(*shape), tmp_path / "model.onnx")
     with pytest.raises(TypeError, match="export_onnx"):
         pn.export_onnx(np.sin, normal(2, 6), tmp_path / "model.onnx")
     with pytest.raises(FileNotFoundError, match="no folder"):

@@ -33,6 +33,12 @@ def test_one_block_can_be_entered_again_and_inside_itself():
         assert pn.is_grad_enabled()
 
 
+def test_it_decorates_without_brackets_and_takes_no_flag():
+    assert pn.no_grad(pn.is_grad_enabled)() is False
+    with pytest.raises(TypeError, match="no options"):
+        pn.enable_grad(False)
+
+
 def test_a_function_may_return_none_for_an_input_that_was_left_out():
     class Scale(pn.Function):
         @staticmethod
