@@ -101,7 +101,7 @@ class BackwardSteps : RecurrentLayout<T> {
             panel_at(weights, copy, panel),
             to,
             start,
-            this->is_cached_ ? nullptr : panel_at(weights, copy, std::min(next, weights.panels - 1)).data};
+            !this->fetches_panels_ ? nullptr : panel_at(weights, copy, std::min(next, weights.panels - 1)).data};
   }
 
   PanelProduct<T> to_earlier_h(int copy, Index step, Range rows, Index panel, Index next) const {

@@ -93,7 +93,7 @@ class ForwardSteps : RecurrentLayout<T> {
             panel_at(copy, panel).from(side.begin),
             sums,
             start,
-            this->is_cached_ ? nullptr : panel_at(copy, next)[side.begin]};
+            !this->fetches_panels_ ? nullptr : panel_at(copy, next)[side.begin]};
   }
 
   // The same sums from the weights as they lie, which are read in order.

@@ -47,6 +47,7 @@ class RecurrentLayout : protected Recurrence<T> {
   static constexpr Index kWidth = kLanes<T>, kPanelWidth = kPanelVectors * kWidth;
   static constexpr Index kBlockRows = 48;  // share each trip of a panel into the L1 cache
   static constexpr Index kCachedBytes = kVectorBytes == 64 ? 800 << 10 : 400 << 10;  // most of an L2 cache
+  static constexpr Index kRowsPerRead = kVectorBytes == 64 ? 3 : 7;  // cost as much as reading the weights from it
 
   explicit RecurrentLayout(const Layer& layer) : Layer(layer) {}
 
@@ -59,6 +60,8 @@ class RecurrentLayout : protected Recurrence<T> {
   const Index sums_stride_ = Layer::stride_for(hidden_sums_ + sums_width_),
               saved_width_ = Layer::saved_per_unit() * kWidth;
   const bool is_cached_ = weight_bytes({0, depth_}) <= kCachedBytes;
+  // What is saved for the backward pass streams through the cache too.
+  const bool fetches_panels_ = weight_bytes({0, depth_}) > kCachedBytes / (saved ? 2 : 1);
   const CellPasses<T> cell_passes_ = kCellPasses<T>[static_cast<int>(cell)];
 
   const Tokens<T> saved_operands_{saved, Layer::operands_width(), timetable.steps};
@@ -156,10 +159,9 @@ class RecurrentLayout : protected Recurrence<T> {
   Cut choose_cut(Index panels) const {
     const Index batch = timetable.batch;
     const int threads = threads_for(Layer::cost(timetable.tokens() + 2 * timetable.steps, depth_));
-    const Index least_rows = weight_bytes(hidden_side_) > kCachedBytes ? kBlockRows : 1;
+    const Index least_rows = weight_bytes(hidden_side_) > kCachedBytes ? kBlockRows / 2 : 1;
     const Index rows = std::clamp<Index>(batch / least_rows, 1, threads);
-    // A row alone waits for the weights, and takes about as long as three.
-    const Index columns = std::min(threads_for(Layer::cost(batch + 2, units)) / rows, panels);
+    const Index columns = std::min(threads_for(Layer::cost(std::max(batch + 2, kRowsPerRead), units)) / rows, panels);
     if (columns > 1) return {static_cast<int>(rows), static_cast<int>(columns), 1};
     const int parts = static_cast<int>(std::min<Index>(threads, batch));
     return {parts, 1, weight_bytes({0, depth_}) <= 3 * kCachedBytes ? parts : 1};
