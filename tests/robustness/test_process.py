@@ -256,6 +256,36 @@ def test_memory_stays_flat_over_a_million_steps():
     assert late < early + 1
 
 
+@pytest.mark.slow
+def test_a_run_that_is_killed_200_times_ends_with_the_same_bits(tmp_path):
+    script = f"""
+        import signal, time
+        rng = np.random.default_rng(0)
+        x = rng.normal(size=(40, 30))
+        def fit(epochs, **options):
+            pn.manual_seed(0)
+            model = nn.Sequential(nn.Linear(30, 50), nn.BatchNorm1d(50), nn.Dropout(), nn.Linear(50, 1))
+            history = pn.fit(model, x, x[:, 0], loss=nn.MSELoss(), epochs=epochs, validation=0.2, **options)
+            return dict(history), model[0].weight.tolist()
+        saved = dict(checkpoint={str(tmp_path / "run")!r}, resume=True)
+        fit(1, **saved)
+        for _ in range(200):
+            reader, writer = os.pipe()
+            if not (child := os.fork()):
+                fit(10**9, callbacks=[lambda epoch, _: os.write(writer, b"%d " % epoch)], **saved)
+            os.close(writer)
+            with open(reader, "rb") as epochs:
+                epochs.peek(1)  # the first save is about to start
+                time.sleep(rng.uniform(0, 0.005))
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+                last = int(epochs.read().split()[-1])
+            assert len(fit(0, **saved)[0]["loss"]) in (last, last + 1)
+        print(fit(last + 2, **saved) == fit(last + 2))
+    """
+    assert run(script, timeout=300) == ["True"]
+
+
 @pytest.mark.huge
 def test_more_than_two_billion_elements():
     assert run(
