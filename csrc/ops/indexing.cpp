@@ -190,6 +190,8 @@ Tensor scatter(const Tensor& values, const Shape& shape, int axis, const Array& 
 
 Tensor gather(const Tensor& x, Index dim, const Tensor& index) {
   const int axis = checked_axis("gather", dim, x.rank());
+  if (needs_gradient({index}))
+    fail<TypeError>("gather: an index has no gradient, but this one requires one; detach() it");
   bool fits = index.rank() == x.rank();
   for (int other = 0; fits && other < x.rank(); ++other)
     fits = other == axis || index.shape()[other] <= x.shape()[other];

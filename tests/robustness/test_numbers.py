@@ -87,6 +87,11 @@ def test_joined_ids_are_not_rounded():
     assert pn.cat([ids, ids]).tolist() == pn.stack([ids, ids])[:, 0].tolist() == [2**24 + 1] * 2
 
 
+def test_an_index_takes_no_gradient():
+    with pytest.raises(TypeError, match="detach"):
+        pn.ones(2).gather(0, pn.zeros(2, requires_grad=True))
+
+
 @pytest.mark.parametrize("after", [nn.Dropout(), lambda p: pn.cat([p, p])[:4], lambda p: pn.stack([p, p], 2)[..., 0]])
 def test_a_softmax_is_noticed_behind_dropout_and_joins(after):
     with pytest.raises(ValueError, match="remove the final Softmax"):
