@@ -90,9 +90,12 @@ void Selection::visit(const Array& whole, T* picked, bool may_collide, const Mov
     });
   };
   // Threads must not share a target, so writes are never cut between ids.
-  const int parts = threads_for(double(outer * count) * (inner == 1 ? 1 : 8 + 0.15 * double(inner)));
+  const Index cuts = may_collide ? ceil_div(inner, 16) : count;
+  const int wanted = threads_for(double(outer * count) * (inner == 1 ? 1 : 8 + 0.15 * double(inner)));
+  const int parts = static_cast<int>(std::min<Index>(wanted, std::max(outer, cuts)));
   parallel_parts(parts, [&](int part) {
-    if (outer >= 4 * parts) return visit_block(share(outer, part, parts), {0, count}, {0, inner});
+    if (outer >= std::min<Index>(4 * parts, cuts))
+      return visit_block(share(outer, part, parts), {0, count}, {0, inner});
     if (!may_collide) return visit_block({0, outer}, share(count, part, parts), {0, inner});
     const Range columns = share(inner, part, parts, 16);
     if (columns.size() > 0) visit_block({0, outer}, {0, count}, columns);

@@ -96,6 +96,12 @@ class BackwardPass {
     int output;
     Tensor gradient;
   };
+  // A user's Function may start another pass inside its own.
+  struct Visit {
+    const Node* node;
+    const Visit* outer;
+  };
+  static inline thread_local constinit const Visit* innermost_ = nullptr;
   using Key = std::pair<const void*, int>;
   struct KeyHash {
     std::size_t operator()(Key key) const { return std::hash<const void*>()(key.first) + key.second; }
@@ -183,6 +189,12 @@ class BackwardPass {
       }
       if (!aim_->on_the_way.contains(node.get())) return;
     }
+    for (const Visit* outer = innermost_; outer; outer = outer->outer) {
+      if (outer->node == node.get()) fail<RuntimeError>("backward: the gradient of '", node->name_, "' needs itself");
+    }
+    const Visit own{node.get(), innermost_};
+    const Scoped visiting(innermost_, &own);
+    const std::lock_guard guard(node->turn_);
     node->check_is_intact();
     if (options_.create_graph && !(node->flags_ & kAnyOrder)) {
       fail<RuntimeError>("create_graph=True: '", node->name_, "' has first derivatives only");

@@ -13,6 +13,7 @@
 #include "autograd/mode.h"
 #include "autograd/tensor.h"
 #include "base/small_vector.h"
+#include "base/spin_lock.h"
 
 namespace pn {
 
@@ -104,6 +105,7 @@ class Node : public Counted {
   unsigned flags_;
   int output_count_;
   bool is_released_ = false;
+  SpinLock turn_;           // threads may differentiate one graph at once
   std::uint64_t sequence_;  // a node comes after all that it reads
   SmallVector<Edge, 3> edges_;
   SmallVector<KeptOutput, 1> outputs_;

@@ -36,13 +36,19 @@ template <int kRows, class T>
 PN_INLINE void normalize_rows(const LayerNorm<T> job, Index first) {
   const Index columns = job.columns;
   const T* x = job.x + first * columns;
-  const auto means = means_of<T, kRows>(
-      columns, [&](Index row, Index i, auto lanes) PN_LAMBDA_INLINE { return lanes.load(x + row * columns + i); });
-  // Squares are taken around the mean, so that a large offset costs no digits.
+  // Sums are taken around the first value, and squares around the mean, so that a large offset costs no digits.
+  std::array<T, kRows> means;
+  unroll<kRows>([&](auto row) PN_LAMBDA_INLINE { means[row] = x[row * columns]; });
+  const auto centered = [&](Index row, Index i, auto lanes) PN_LAMBDA_INLINE {
+    const Vec<T> value = lanes.load(x + row * columns + i) - means[row];
+    if constexpr (std::is_same_v<decltype(lanes), AllLanes<T>>) return value;
+    return iota<Vec<T>>() < T(columns - i) ? value : Vec<T>{};
+  };
+  const auto shifts = means_of<T, kRows>(columns, centered);
+  unroll<kRows>([&](auto row) PN_LAMBDA_INLINE { means[row] += shifts[row]; });
   auto scales = means_of<T, kRows>(columns, [&](Index row, Index i, auto lanes) PN_LAMBDA_INLINE {
-    const Vec<T> centered = lanes.load(x + row * columns + i) - means[row];
-    if constexpr (std::is_same_v<decltype(lanes), AllLanes<T>>) return centered * centered;
-    return iota<Vec<T>>() < T(columns - i) ? centered * centered : Vec<T>{};
+    const Vec<T> value = centered(row, i, lanes);
+    return value * value;
   });
   unroll<kRows>([&](auto row) PN_LAMBDA_INLINE {
     // Squares that overflow give NaN. A scale of 0 would quietly leave only the bias.

@@ -15,6 +15,7 @@
 
 #include "base/scoped.h"
 #include "parallel/thread_count.h"
+#include "parallel/waiting.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -23,11 +24,8 @@
 namespace pn {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using namespace std::chrono_literals;
-
-constexpr auto kSpinFor = 20us;     // then offer the core to others
-constexpr auto kAwakeFor = 1500us;  // then sleep: longer than the Python between two steps of a training loop
+constexpr std::chrono::microseconds kAwakeFor{
+    1500};  // then sleep: longer than the Python between two steps of a training loop
 
 thread_local bool inside_part = false;
 
@@ -36,27 +34,6 @@ struct Solitude {
   Clock::time_point until;
 };
 thread_local constinit Solitude solitude;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-}
-
-// False if `is_ready` still does not hold after `patience`.
-template <class Condition>
-bool wait_awake(Clock::duration patience, const Condition& is_ready) {
-  for (Clock::time_point start;;) {
-    for (int spin = 0; spin < 32; ++spin) {
-      if (is_ready()) return true;
-      relax();
-    }
-    const auto now = Clock::now();
-    if (start == Clock::time_point{}) start = now;
-    if (now - start > patience) return false;
-    if (now - start > kSpinFor) std::this_thread::yield();
-  }
-}
 
 // One worker's job. Whoever moves it from posted to taken runs it: the worker, or the caller if the worker is late.
 class alignas(128) Mailbox {

@@ -30,6 +30,7 @@ def test_a_large_offset_costs_no_digits():
 
 def test_a_constant_row_gives_the_bias():
     assert F.layer_norm(np.full((2, 5), 3.0), 5, bias=np.arange(5)).numpy().tolist() == [[0, 1, 2, 3, 4]] * 2
+    assert not nn.LayerNorm(768)(np.full((5, 768), 1234.567, np.float32)).numpy().any()
 
 
 def test_the_input_may_be_refilled_before_the_backward_pass():

@@ -177,3 +177,19 @@ def test_a_function_with_several_outputs_and_a_wrong_gradient():
     assert pn.grad(Pair.apply(x := leaf(1, 2))[1].sum(), x)[0].tolist() == [2, 2]
     with pytest.raises(ValueError, match=r"Pair.backward gave shape \(2,\)"):
         Pair.apply(leaf(1, 2, 3))[0].sum().backward()
+
+
+def test_a_gradient_that_needs_itself_is_refused():
+    class Loop(pn.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return pn.grad(y, x, gradient)[0]
+
+    x = pn.ones(2, requires_grad=True)
+    y = Loop.apply(x)
+    with pytest.raises(RuntimeError, match="needs itself"):
+        y.sum().backward()

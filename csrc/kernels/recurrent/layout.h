@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/recurrent/panels.h"
+#include "parallel/rounds.h"
 
 namespace pn::PN_ISA {
 
@@ -188,12 +189,12 @@ class RecurrentLayout : protected Recurrence<T> {
         });
       });
     }
-    for (Index i = 0; i < steps.size(); ++i) {
-      parallel_parts(cut.rows * cut.columns, [=, step = step_at(i), running = timetable.rows_at(step_at(i))](int part) {
-        const Range own = share(panels, part % cut.columns, cut.columns);
-        for_each_block(share(running, part / cut.columns, cut.rows), [&](Range rows) { body(0, step, rows, own); });
-      });
-    }
+    parallel_rounds(cut.rows * cut.columns, steps.size(), [&](Index i, int part) {
+      const Index step = step_at(i);
+      const Range own = share(panels, part % cut.columns, cut.columns);
+      for_each_block(share(timetable.rows_at(step), part / cut.columns, cut.rows),
+                     [&](Range rows) { body(0, step, rows, own); });
+    });
   }
 
   // Calls body(line) for one part of these steps' tokens, in lines that all run the same way. Where it can, a part is
