@@ -92,6 +92,24 @@ def test_threads_train_their_own_models_to_the_same_bits():
     """) == ["1"]
 
 
+def test_threads_differentiate_one_graph():
+    assert run("""
+        from concurrent.futures import ThreadPoolExecutor
+        model, x = nn.Sequential(nn.Linear(200, 200), nn.Tanh(), nn.Linear(200, 200)), pn.randn(200, 200)
+        def gradient(total, is_kept):
+            try:
+                return pn.grad(total, model[0].weight, retain_graph=is_kept)[0].numpy().tobytes()
+            except RuntimeError as error:
+                assert "retain_graph" in str(error)
+        pool, total = ThreadPoolExecutor(4), model(x).sum()
+        found = set(pool.map(gradient, [total] * 100, [True] * 100))
+        print(len(found))
+        for _ in range(50):
+            found.update(pool.map(gradient, [model(x).sum()] * 4, [False] * 4))
+        print(len(found - {None}))
+    """) == ["1", "1"]
+
+
 def test_threads_add_to_one_gradient():
     assert run("""
         from concurrent.futures import ThreadPoolExecutor
