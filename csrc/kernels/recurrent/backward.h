@@ -183,9 +183,16 @@ class BackwardSteps : RecurrentLayout<T> {
     const Tokens<T>& kept = this->saved_operands_;
     const Index split = hidden_sums_ ? std::clamp(this->input_side_.end, operands.begin, operands.end) : operands.begin;
     Run runs[kTokens];
+    const T* sums_of[kTokens];
     Index count = 0, held = 0;
     Line origin{};
     const auto add = [&](Index panel, Range side, Index column) {
+      // The next panel's sums come from far memory, in pieces too short for the CPU to foresee.
+      Index fetched = panel + 1 < panels.end ? 0 : held;
+      const auto fetch = [&, each = ceil_div(held, side.size())](Index) {
+        for (const Index end = std::min(held, fetched + each); fetched < end; ++fetched)
+          prefetch(sums_of[fetched] + column + (panel + 1) * panel_width_, panel_width_);
+      };
       multiply_panel<T>({side.size(),
                          held,
                          this->vectors_of(panel),
@@ -194,7 +201,8 @@ class BackwardSteps : RecurrentLayout<T> {
                          partial_at(stretch * panels_ + panel).from(side.begin),
                          Start::add_to_c,
                          nullptr,
-                         runs});
+                         runs},
+                        fetch);
     };
     const auto flush = [&] {
       for (const auto& [side, column] :
@@ -213,7 +221,7 @@ class BackwardSteps : RecurrentLayout<T> {
           if (held + line.count > kTokens) flush();
           origin.is_along_rows = line.is_along_rows;
           runs[count++] = {kept.offset(line.row, line.step), sums_.offset(line.row, line.step), line.count};
-          held += line.count;
+          for (Index i = 0; i < line.count; ++i) sums_of[held++] = sums_.along(line)[i];
         },
         kTokens);
     if (held > 0) flush();
