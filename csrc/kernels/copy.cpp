@@ -1,6 +1,6 @@
 #include "kernels/copy.h"
 
-#include "base/pool.h"
+#include "base/prefetch.h"
 #include "kernels/gemm/pack.h"
 
 namespace pn::PN_ISA {
@@ -99,12 +99,6 @@ void run(const Copy& job) {
   });
 }
 
-PN_INLINE void prefetch(const void* start, Index bytes) {
-  for (Index byte = 0; byte < bytes + kCacheLine - 1; byte += kCacheLine) {
-    __builtin_prefetch(static_cast<const char*>(start) + std::min(byte, bytes - 1));
-  }
-}
-
 template <class To, class From>
 void gather(const GatherRows job, Range rows, Range columns) {
   To* to = static_cast<To*>(job.to) + columns.begin;
@@ -114,17 +108,21 @@ void gather(const GatherRows job, Range rows, Range columns) {
   // Shuffled rows come from far memory. The core overlaps short ones by itself, but needs to be told of long ones.
   const Index bytes = columns.size() * sizeof(From), early = std::min<Index>(bytes, 2048);
   const Index ahead = job.rows && bytes > 256 ? 4096 / early : rows.end;
+  const auto fetch = [&](Index row, Index count) PN_LAMBDA_INLINE {
+    const char* start = reinterpret_cast<const char*>(source(row));
+    prefetch(start, count), prefetch(start + count - 1, 1);  // a row need not start on a cache line
+  };
   if (job.width == 1) {
     for (Index row = rows.begin; row < rows.end; ++row) to[row] = value_at<To>(source(row));
   } else {
     for (Index row = rows.begin; row < rows.end; ++row) {
-      if (row + ahead < rows.end) prefetch(source(row + ahead), early);
+      if (row + ahead < rows.end) fetch(row + ahead, early);
       copy_run(to + row * job.width, source(row), columns.size());
     }
   }
   // A small batch can load while the step runs. Asking for a large one would stall the core as long as copying it does.
   if (rows.size() * (bytes + kCacheLine) > 8192) return;
-  for (Index row = rows.begin; row < std::min(rows.end, job.following); ++row) prefetch(source(job.count + row), bytes);
+  for (Index row = rows.begin; row < std::min(rows.end, job.following); ++row) fetch(job.count + row, bytes);
 }
 
 void run(const GatherRows& job) {

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 
 #include "base/index.h"
 #include "parallel/denormals.h"
@@ -33,14 +32,6 @@ void parallel_parts(int parts, const Body& body) {
   FlushDenormals flush;
   if (parts <= 1) return body(0);
   detail::run_parts(parts, [](const void* erased, int part) { (*static_cast<const Body*>(erased))(part); }, &body);
-}
-
-// A table that the caller has just written reaches another core a cache line at a time, unless all are asked for at
-// once.
-template <class Item>
-void prefetch(std::span<const Item> table) {
-  const std::span bytes = std::as_bytes(table);
-  for (std::size_t at = 0; at < bytes.size(); at += 64) __builtin_prefetch(&bytes[at]);
 }
 
 // Runs body(begin, end) over even shares of [0, count), which as a whole takes `cost`. Cuts fall on multiples of

@@ -125,6 +125,16 @@ py::object to_python(Tensor tensor) {
   return wrapped(std::move(tensor));
 }
 
+py::object converted_by(py::object self, const std::function<Tensor(const Tensor&)>& convert) {
+  const Tensor tensor = load_tensor(self);
+  Tensor result;
+  {
+    const py::gil_scoped_release release;
+    result = convert(tensor);
+  }
+  return result.is(tensor) ? self : to_python(std::move(result));
+}
+
 DType load_dtype(py::handle object) {
   if (object.is_none()) return DType::float32;
   const py::dtype dtype = py::dtype::from_args(py::reinterpret_borrow<py::object>(object));

@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <functional>
 #include <memory>
 
 #include "autograd/tensor.h"
@@ -35,6 +36,8 @@ py::array to_numpy(const Array& array);
 
 Tensor load_tensor(py::handle object);
 py::object to_python(Tensor tensor);
+// For a method that may have nothing to do, and then returns `self` itself: a change in place must reach both names.
+py::object converted_by(py::object self, const std::function<Tensor(const Tensor&)>& convert);
 DType load_dtype(py::handle object);
 py::dtype to_python(DType dtype);
 // From one integer or a sequence of them.

@@ -109,7 +109,9 @@ void bind_shapes(py::module_& module) {
         module, name, [op = op](const Tensor& x, const Tensor& other) { return op(x, other.shape()); }, "other"_a);
   }
   def_op(module, "clone", clone, "input"_a, ReleaseGil());
-  def_method(module, "contiguous", [](const Tensor& x) { return contiguous(x); }, ReleaseGil());
+  def_method(module, "contiguous", [](py::object self) {
+    return converted_by(std::move(self), [](const Tensor& x) { return contiguous(x); });
+  });
   def_op(module, "flatten", flatten, "input"_a, "start_dim"_a = 0, "end_dim"_a = -1, ReleaseGil());
   def_op(module, "unflatten", unflatten, "input"_a, "dim"_a, "sizes"_a);
   def_op(

@@ -49,9 +49,11 @@ void set_grad(const Tensor& tensor, const OptionalTensor& gradient) {
   tensor.set_grad(gradient.is_loose() ? Tensor(contiguous_copy(gradient.array(), tensor.dtype())) : Tensor(gradient));
 }
 
-Tensor converted_to(const Tensor& tensor, DType dtype) {
-  if (!tensor.is_loose()) return cast(tensor, dtype);
-  return record({"cast"}, copy_of(tensor.array(), dtype), {tensor, Tensor(Array::scalar(0, dtype))}, [](Backward&) {});
+py::object converted_to(py::object self, DType dtype) {
+  return converted_by(std::move(self), [=](const Tensor& x) {
+    if (!x.is_loose()) return cast(x, dtype);
+    return record({"cast"}, copy_of(x.array(), dtype), {x, Tensor(Array::scalar(0, dtype))}, [](Backward&) {});
+  });
 }
 
 py::str represent(const Tensor& tensor) {
@@ -86,8 +88,8 @@ void bind_properties(py::class_<TensorObject>& tensor) {
       .def("is_contiguous", [](const Tensor& self) { return self.array().is_contiguous(); })
       .def("detach", [](const Tensor& self) { return self.detached(); })
       .def("to", converted_to, "dtype"_a)
-      .def("float", [](const Tensor& self) { return converted_to(self, DType::float32); })
-      .def("double", [](const Tensor& self) { return converted_to(self, DType::float64); })
+      .def("float", [](py::object self) { return converted_to(std::move(self), DType::float32); })
+      .def("double", [](py::object self) { return converted_to(std::move(self), DType::float64); })
       .def(
           "requires_grad_",
           [](py::object self, bool required) {

@@ -69,7 +69,7 @@ bool Loop::step(const Objective& objective, Index batch, UndoLog& undo) {
     undo.undo();  // a line search runs the batch again, but its statistics count once
   }
   ++steps;
-  loss_sum += value * weight;
+  loss_sum += value * (weight != 0 ? weight : 1);  // with no weight, a mean is left as a sum
   weight_sum += weight;
   return true;
 }

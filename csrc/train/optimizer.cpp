@@ -6,6 +6,7 @@
 #include "array/copy.h"
 #include "array/map.h"
 #include "array/reduce.h"
+#include "base/prefetch.h"
 #include "base/small_vector.h"
 #include "parallel/team.h"
 

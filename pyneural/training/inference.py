@@ -99,5 +99,5 @@ def measure(data: Dataset, batching: Batching, criterion: Criterion | None, tall
 def _add_loss(tally: Tally, criterion: Criterion, batches: list[tuple[Any, ...]], rows: int) -> None:
     output, target, row_weights = joined(batches)
     loss, weight = criterion(output, target, row_weights, rows)
-    tally.loss_sum += loss.item() * weight
+    tally.loss_sum += loss.item() * (weight or 1)  # with no weight, a mean is left as a sum
     tally.weight_sum += weight

@@ -192,3 +192,9 @@ def test_random_values_repeat_on_any_threads_and_have_their_distribution():
 def test_numpy_keeps_its_denormals():
     pn.full((300, 300), 1e-20) @ pn.full((300, 300), 1e-20)
     assert np.float32(1e-40) * np.float32(1) > 0
+
+
+def test_a_conversion_with_nothing_to_do_gives_the_tensor_itself():
+    x = pn.ones(2, 3, requires_grad=True) * 2
+    assert x.float() is x.to("float32") is x.contiguous() is x
+    assert x.double() is not x

@@ -253,3 +253,10 @@ def test_functions_that_default_to_training_follow_predict():
     default, attended, insisting = pn.predict(model, x)
     assert np.array_equal(default, x) and np.array_equal(attended, F.scaled_dot_product_attention(x, x, x))
     assert (model.moments == 1).all() and (insisting == 0).any() and (model(x)[0] == 0).any()
+
+
+def test_a_batch_with_no_weight_still_adds_its_smoothed_loss():
+    model, x, y = nn.Linear(3, 2), np.arange(24).reshape(8, 3) / 10, np.array([0, 0, 0, 0, 1, 1, 0, 1])
+    loss = nn.CrossEntropyLoss(weight=pn.tensor([0, 1]), label_smoothing=0.2)
+    whole = loss(model(x), y).item()
+    assert pn.evaluate(model, x, y, loss=loss, batch_size=4)["loss"] == pytest.approx(whole)

@@ -11,8 +11,8 @@ T dot(const T* a, const T* b, Index count) {
   return sum_lanes(sum);
 }
 
-// Makes each block's probabilities P again, unless they were kept. With dP the gradient of those, the scores' is P (dP
-// - Σ P dP).
+// Makes each block's probabilities P again, unless they were kept.
+// With dP the gradient of those, the scores' is P (dP - Σ P dP).
 template <class T>
 class Backward : ScoreBlock<T> {
   using Block = ScoreBlock<T>;

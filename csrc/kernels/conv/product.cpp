@@ -80,9 +80,7 @@ void multiply_strips(const Product<T>& job, Range strips, const Panel<T>& panel)
 constexpr Index kFewRows = 3;
 constexpr int widest(bool is_lanewise) { return is_lanewise ? 2 : 4; }
 constexpr int tallest(int vectors, bool is_lanewise) {
-  int rows = is_lanewise || vectors > 2 ? kTileRows : kMaxTileRows;
-  while (!tile_fits(rows, vectors)) --rows;
-  return rows;
+  return most_rows(vectors, is_lanewise || vectors > 2 ? kTileRows : kMaxTileRows);
 }
 
 template <class T, bool kIsLanewise>
@@ -90,16 +88,6 @@ constexpr auto kStrips = tile_table([]<int kRows, int kVectors>() {
   constexpr bool kIsUsed = kVectors <= widest(kIsLanewise) && kRows <= tallest(kVectors, kIsLanewise);
   return &multiply_strips < T, kIsUsed ? kRows : 1, kIsUsed ? kVectors : 1, kIsLanewise > ;
 });
-
-// The first `tall_rows` go in strips of `height`, and the rest in strips of one less.
-struct Strips {
-  Strips(Index rows, int limit) {
-    const EvenPieces pieces(rows, limit);
-    height = pieces.largest();
-    tall_rows = (rows - pieces.count() * (height - 1)) * height;
-  }
-  Index height, tall_rows;
-};
 
 template <class T, bool kIsLanewise>
 void multiply_panels(const Product<T>& job, const EvenPieces& panels) {
@@ -110,15 +98,15 @@ void multiply_panels(const Product<T>& job, const EvenPieces& panels) {
   for (Index repeat = 0; repeat < job.repeats; ++repeat) {
     for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kLanes<T>) {
       const int vectors = panels[panel];
-      const auto [height, tall_rows] = vectors == panels.largest() ? of_wide : of_narrow;
+      const auto [height, tall, rest] = vectors == panels.largest() ? of_wide : of_narrow;
       const Index back = std::max<Index>(column + vectors * kLanes<T> - std::max<Index>(job.columns, kLanes<T>), 0);
 
       const Panel<T> own{job.a + repeat * job.a_next + (kIsLanewise ? column : 0),
                          job.b + repeat * job.b_next + (job.panel_stride ? panel * job.panel_stride : column),
                          job.epilogue.bias ? job.epilogue.bias + column : nullptr, job.c + repeat * job.c_next + column,
                          back};
-      kStrips<T, kIsLanewise>[height - 1][vectors - 1](job, {0, tall_rows}, own);
-      if (tall_rows < job.rows) kStrips<T, kIsLanewise>[height - 2][vectors - 1](job, {tall_rows, job.rows}, own);
+      kStrips<T, kIsLanewise>[height - 1][vectors - 1](job, {0, tall * height}, own);
+      if (rest > 0) kStrips<T, kIsLanewise>[height - 2][vectors - 1](job, {tall * height, job.rows}, own);
     }
   }
 }

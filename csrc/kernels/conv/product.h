@@ -1,7 +1,7 @@
 // The one product that every convolution method reduces to. Tables of offsets take the place of an im2col buffer.
 #pragma once
 
-#include "kernels/gemm/tile.h"
+#include "kernels/gemm/cuts.h"
 #include "kernels/images.h"
 #include "kernels/local.h"
 
@@ -72,9 +72,6 @@ void multiply_lanewise(const Product<T>& product);
 // The cycles that a product takes for each term and vector. A lone vector needs a broadcast for each multiplication,
 // which only AVX-512 does in the same instruction.
 constexpr double cycles_per_term(Index vectors) { return vectors > 1 ? 0.53 : kVectorBytes == 64 ? 0.6 : 0.75; }
-
-// With 16 registers an odd count takes some panels of three vectors, since a panel of one is bound by its loads.
-inline EvenPieces panels_of(Index vectors) { return {vectors, kTileVectors + (kTileVectors == 2 && vectors % 2)}; }
 
 // Room for one row of b in all its panels, for up to this many columns.
 template <class T>

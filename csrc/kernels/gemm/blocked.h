@@ -4,34 +4,16 @@
 #include <cstdlib>
 #include <optional>
 
+#include "kernels/gemm/cuts.h"
 #include "kernels/gemm/pack.h"
 #include "kernels/gemm/panel.h"
 #include "kernels/local.h"
 
 namespace pn::PN_ISA {
 
-// The widths of a row of panels, in vectors. None is 1 unless that is all there is: such a tile is bound by its loads.
-class Panels {
- public:
-  Panels(Index vectors, int limit)
-      : count_(vectors <= std::max(limit, 3) ? 1
-               : limit == 2                  ? vectors / 2
-                                             : ceil_div(vectors, limit)),
-        narrowest_(static_cast<int>(count_ == 1 ? vectors : vectors / count_)),
-        wider_(vectors - count_ * narrowest_) {}
-  Index count() const { return count_; }
-  int widest() const { return narrowest_ + (wider_ > 0); }
-  int operator[](Index panel) const { return narrowest_ + (panel < wider_); }
-
- private:
-  Index count_;
-  int narrowest_;
-  Index wider_;
-};
-
 // Copies B into panels that each hold contiguous rows, `panel_size` apart.
 template <class T>
-void pack_panels(Matrix<const T> b, Index depth, Index columns, const Panels& panels, T* to, Index panel_size) {
+void pack_panels(Matrix<const T> b, Index depth, Index columns, const EvenPieces& panels, T* to, Index panel_size) {
   constexpr Index kWidth = kLanes<T>;
   // Band by band, so that the source is read nearly in its own order.
   const Index band = b.column_stride == 1 && columns >= kWidth ? kBand : depth;
@@ -43,18 +25,6 @@ void pack_panels(Matrix<const T> b, Index depth, Index columns, const Panels& pa
     }
   }
 }
-
-// A panel's rows as `tall` tiles of one height, and `rest` that are a row shorter.
-struct Strips {
-  Strips(Index rows, int panel_vectors) : vectors(panel_vectors) {
-    const EvenPieces pieces(rows, most_rows(vectors));
-    height = pieces.largest();
-    tall = rows - pieces.count() * (height - 1);
-    rest = pieces.count() - tall;
-  }
-  int vectors, height;
-  Index tall, rest;
-};
 
 // A copy costs one pass over an operand. It pays where many tiles would read that from far-flung cache lines.
 template <class T>
@@ -78,10 +48,10 @@ void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
   constexpr Index kWidth = kLanes<T>;
   const Index rows = job.rows, columns = job.columns, depth = job.depth;
   // An outer product is bound by its stores, which are quickest along the rows.
-  const Panels panels(ceil_div(columns, kWidth), most_vectors(depth <= 2 ? 1 : rows));
+  const EvenPieces panels = panels_of(ceil_div(columns, kWidth), most_vectors(depth <= 2 ? 1 : rows));
   const Index group_rows = rows <= 32 ? rows : depth <= 32 ? 24 : 48;
   const Index a_pitch = pitch_for<T>(depth), a_size = packs_a ? (group_rows + 12) * a_pitch : 0;
-  const Index panel_size = pitch_for<T>(depth * panels.widest() * kWidth);
+  const Index panel_size = pitch_for<T>(depth * panels.largest() * kWidth);
   std::optional<Local<T>> packed;
   if (packs_a || packs_b) packed.emplace(a_size + (packs_b ? panels.count() * panel_size : 0));
   if (packs_b) pack_panels(job.b, depth, columns, panels, packed->data() + a_size, panel_size);
@@ -95,10 +65,10 @@ void multiply_block(const Gemm<T>& job, bool packs_a, bool packs_b) {
       pack(a, height, depth, packed->data(), a_pitch);
       a = {packed->data(), a_pitch};
     }
-    Strips strips(height, panels[0]);
+    Strips strips(height, most_rows(panels[0]));
     for (Index panel = 0, column = 0; panel < panels.count(); column += panels[panel++] * kWidth) {
       const int vectors = panels[panel];
-      if (vectors != strips.vectors) strips = Strips(height, vectors);
+      if (panel > 0 && vectors != panels[panel - 1]) strips = Strips(height, most_rows(vectors));
       tile.a = a;
       tile.b = packs_b ? packed->data() + a_size + panel * panel_size : &job.b(0, column);
       if (packs_b) tile.b_stride = vectors * kWidth;

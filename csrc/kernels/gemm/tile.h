@@ -26,8 +26,7 @@ constexpr int most_vectors(Index rows) {
   return vectors;
 }
 
-constexpr int most_rows(int vectors) {
-  int rows = kMaxTileRows;
+constexpr int most_rows(int vectors, int rows = kMaxTileRows) {
   while (!tile_fits(rows, vectors)) --rows;
   return rows;
 }
@@ -135,23 +134,5 @@ constexpr auto tile_table(const Make& make) {
   }(std::make_integer_sequence<int, kMaxTileRows * kMaxTileVectors>{});
   return table;
 }
-
-// Cuts a length into the fewest pieces of at most `limit`, as even as they can be: a thin last tile would idle.
-class EvenPieces {
- public:
-  EvenPieces(Index length, int limit) : count_(length <= limit ? 1 : ceil_div(length, limit)) {
-    const Index spare = count_ * limit - length;
-    const Index trimmed = spare < count_ ? 0 : count_ == 1 ? spare : spare / count_;
-    largest_ = static_cast<int>(limit - trimmed);
-    large_count_ = count_ - (spare - trimmed * count_);
-  }
-  Index count() const { return count_; }
-  int largest() const { return largest_; }
-  int operator[](Index piece) const { return largest_ - (piece >= large_count_); }
-
- private:
-  Index count_, large_count_;
-  int largest_;
-};
 
 }  // namespace pn::PN_ISA

@@ -140,7 +140,7 @@ class RecurrentLayout : protected Recurrence<T> {
           line(c_.from(rows.begin), groups.begin, kWidth),
           saved ? line(saved_cells_.at(rows.begin, step), groups.begin, saved_width_) : Rows<T>{},
           saved ? line(saved_operands_.at(rows.begin, step).from(0, h_column_), groups.begin, kWidth) : Rows<T>{}};
-      is_along_rows&& block.rows >= 8 ? run_inwards(pass, block) : pass(block);
+      (is_along_rows && block.rows >= 8) ? run_inwards(pass, block) : pass(block);
     }
   }
 

@@ -4,7 +4,8 @@
 // way of cutting the work gives the same bits.
 #pragma once
 
-#include "kernels/gemm/tile.h"
+#include "base/prefetch.h"
+#include "kernels/gemm/cuts.h"
 #include "kernels/recurrent/cells.h"
 
 namespace pn::PN_ISA {
@@ -33,11 +34,9 @@ struct PanelProduct {
 
 template <class T, int kRows, int kVectors>
 void multiply_panel_tile(const PanelProduct<T>& job, const char* fetch, Index fetch_step) {
-  Tile<T, kRows, kVectors> tile;
+  using Sums = Tile<T, kRows, kVectors>;
   const Rows<T> c = job.c;
-  if (job.start == Start::from_c) {
-    tile.each([&](auto row, auto vector) PN_LAMBDA_INLINE { tile.sums[row][vector] = c.get(row, vector); });
-  }
+  Sums tile = job.start == Start::from_c ? Sums(c.data, c.stride, AllLanes<T>{}) : Sums();
   const Index a_row = job.a.row_stride, a_step = job.a.column_stride, b_step = job.b.stride;
   const Run* run = job.runs;
   Index left = job.depth;
@@ -69,9 +68,7 @@ constexpr Index kPanelDepth = (24 << 10) / (kPanelVectors * kVectorBytes);
 // Calls before_row(row) once for each row, spread over the work: the time to prefetch what that row needs next.
 template <class T, class Hook>
 PN_INLINE void multiply_panel(const PanelProduct<T>& job, const Hook& before_row) {
-  int tallest = kMaxTileRows;
-  while (!tile_fits(tallest, job.vectors)) --tallest;
-  const EvenPieces strips(job.rows, tallest), stretches(job.depth, kPanelDepth);
+  const EvenPieces strips(job.rows, most_rows(job.vectors)), stretches(job.depth, kPanelDepth);
   PanelProduct<T> tile = job;
   // Each tile fetches its share of the next stretch. Too few tiles would only compete with their own reads.
   const Index fetch_step = job.next_b && strips.count() > 2 ? ceil_div(job.b.stride * sizeof(T), strips.count()) : 0;
@@ -100,20 +97,6 @@ PN_INLINE void multiply_panel(const PanelProduct<T>& job, const Hook& before_row
 template <class T>
 void multiply_panel(const PanelProduct<T>& job) {
   multiply_panel(job, [](Index) {});
-}
-
-// Values that are not const are fetched to be written, which takes them from any other core that has a copy.
-template <class T>
-PN_INLINE void prefetch(T* first, Index count) {
-  for (Index i = 0; i < count; i += kCacheLine / sizeof(T)) {
-#if defined(__x86_64__)
-    if constexpr (!std::is_const_v<T>) {
-      asm volatile("prefetchw (%0)" : : "r"(first + i));  // the builtin would need -mprfchw. Older CPUs ignore it
-      continue;
-    }
-#endif
-    __builtin_prefetch(first + i, !std::is_const_v<T>);
-  }
 }
 
 template <class T>

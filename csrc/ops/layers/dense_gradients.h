@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "base/pool.h"
+#include "base/prefetch.h"
 #include "base/small_vector.h"
 #include "ops/layers/dense_plan.h"
 
