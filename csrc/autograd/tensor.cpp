@@ -9,7 +9,12 @@ namespace pn {
 
 Tensor::State::State(Array&& values) : array(std::move(values)) { ++array.storage().tensors; }
 Tensor::State::~State() { --array.storage().tensors; }
-void Tensor::State::destroy(State* state) { delete state; }
+// A gradient may have one of its own, so a long chain is unwound in a loop and not on the stack.
+void Tensor::State::destroy(State* state) {
+  Tensor next = std::move(state->grad);
+  delete state;
+  while (next && next.state_.is_unique()) next = Tensor(std::move(next.state_->grad));
+}
 
 Tensor::Tensor(Array array) : state_(new State(std::move(array))) {}
 

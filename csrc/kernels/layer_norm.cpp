@@ -56,7 +56,7 @@ PN_INLINE void normalize_rows(const LayerNorm<T> job, Index first) {
     if (job.moments) job.moments[first + row] = {means[row], scales[row]};
   });
   T* y = job.y + first * columns;
-  for_each_vector<T>(columns, [&](Index i, auto lanes) PN_LAMBDA_INLINE {
+  for_each_overlapping<T>(columns, [&](Index i, auto lanes) PN_LAMBDA_INLINE {
     const Vec<T> weight = load_or<T>(1, job.weight, i, lanes), bias = load_or<T>(0, job.bias, i, lanes);
     unroll<kRows>([&](auto row) PN_LAMBDA_INLINE {
       const Index at = row * columns + i;

@@ -166,6 +166,14 @@ PN_INLINE void for_each_vector(Index count, const Body& body) {
   if (i < count) body(i, FirstLanes<T>(count - i));
 }
 
+// The same, and quicker at a ragged end, for a body that may be run on a value twice.
+template <class T, class Body>
+PN_INLINE void for_each_overlapping(Index count, const Body& body) {
+  Index i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) body(i, AllLanes<T>{});
+  if (i < count) i ? body(i, LastLanes<T>(count - i)) : body(i, FirstLanes<T>(count));
+}
+
 // a * b + c, rounded once where the instruction set can.
 template <class V>
 PN_INLINE V fma(V a, V b, V c) {

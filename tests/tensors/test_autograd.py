@@ -193,3 +193,12 @@ def test_a_gradient_that_needs_itself_is_refused():
     y = Loop.apply(x)
     with pytest.raises(RuntimeError, match="needs itself"):
         y.sum().backward()
+
+
+def test_a_long_chain_of_gradients_is_freed():
+    last = pn.zeros(1)
+    for count in range(1, 300_000):
+        gradient, last = last, pn.full(1, count)
+        last.grad = gradient
+    assert last.grad.grad.item() == 299_997
+    del last, gradient

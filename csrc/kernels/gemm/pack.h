@@ -54,13 +54,11 @@ template <class T>
 PN_INLINE void pack(Matrix<const T> from, Index rows, Index columns, T* to, Index to_stride) {
   if (from.column_stride == 1) {
     for (Index top = 0; top < rows; top += kBand) {
-      const auto copy = [&, bottom = std::min(top + kBand, rows)](Index column, auto lanes) PN_LAMBDA_INLINE {
-        for (Index row = top; row < bottom; ++row)
-          lanes.store(to + row * to_stride + column, lanes.load(&from(row, column)));
-      };
-      Index column = 0;
-      for (; column + kLanes<T> <= columns; column += kLanes<T>) copy(column, AllLanes<T>{});
-      if (column < columns) column ? copy(column, LastLanes<T>(columns - column)) : copy(0, FirstLanes<T>(columns));
+      for_each_overlapping<T>(columns,
+                              [&, bottom = std::min(top + kBand, rows)](Index column, auto lanes) PN_LAMBDA_INLINE {
+                                for (Index row = top; row < bottom; ++row)
+                                  lanes.store(to + row * to_stride + column, lanes.load(&from(row, column)));
+                              });
     }
   } else if (from.row_stride == 1) {
     transpose_block(Transpose<T>{columns, rows, from.data, from.column_stride, to, to_stride});

@@ -131,7 +131,7 @@ class ForwardSteps : RecurrentLayout<T> {
   void multiply_ahead(Range steps) const {
     // Short sums are made by the thread that will use them: that costs less than to fetch them from another core.
     const Index tokens = timetable.tokens(steps);
-    const int threads = inputs < 64 ? cut_.rows * cut_.columns : threads_for(this->cost(tokens + 2, inputs));
+    const int threads = inputs < 128 ? cut_.rows * cut_.columns : threads_for(this->cost(tokens + 2, inputs));
     const int columns = static_cast<int>(std::clamp<Index>(threads / cut_.rows, 1, panels_)), rows = threads / columns;
     if (columns > 1) this->for_each_line(steps, 0, 1, [&](Line line) { stage(line); });
     parallel_parts(rows * columns, [&](int part) {
