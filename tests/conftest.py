@@ -1,7 +1,12 @@
+import signal
+
 import hypothesis
 import pytest
 
 import pyneural as pn
+
+# A shell starts a background job with Ctrl-C ignored, and the tests that press it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)

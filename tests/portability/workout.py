@@ -60,6 +60,8 @@ def larger_layers():
         convolution = nn.Conv2d(before, after, kernel, stride, kernel // 2, groups=groups, bias=False)
         yield nn.Sequential(convolution, nn.BatchNorm2d(after), nn.Tanh()), (4, before, 14, 13)
     yield nn.Sequential(nn.Conv2d(2, 18, 3), nn.ReLU(), nn.MaxPool2d(2)), (2, 2, 10, 10)
+    yield nn.Sequential(nn.Conv2d(2, 5, 3), nn.Tanh(), nn.MaxPool2d(2)), (2, 2, 10, 10)
+    yield nn.Sequential(nn.Linear(130, 150), nn.ReLU(), nn.Dropout(0.6), nn.Linear(150, 125)), (70, 130)  # mostly zeros
     yield nn.Sequential(nn.Linear(600, 70), nn.GELU(), nn.Linear(70, 33), nn.ReLU(), nn.Linear(33, 1)), (50, 600)
     for kind in (nn.LSTM, nn.GRU):
         yield kind(20, 70, batch_first=True), (15, 6, 20)
