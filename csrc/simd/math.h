@@ -197,9 +197,8 @@ PN_INLINE V pow(V base, V power) {
     return (x >= no_fractions) | (x + no_fractions - no_fractions == x);
   };
   const V magnitude = abs(base) == 1 ? abs(base) : exp(power * log(abs(base)));
-  const V of_fraction = (base == 0) | (base == constant<V>(-kInfinity))
-                            ? magnitude
-                            : constant<V>(std::numeric_limits<double>::quiet_NaN());
+  const auto is_at_an_end = (base == 0) | (base == constant<V>(-kInfinity));
+  const V of_fraction = is_at_an_end ? magnitude : constant<V>(std::numeric_limits<double>::quiet_NaN());
   const V of_negative = is_whole(abs(power)) ? (is_whole(abs(power) / 2) ? magnitude : -magnitude) : of_fraction;
   return power == 0 ? constant<V>(1) : sign_bit(base) != 0 ? of_negative : magnitude;
 }

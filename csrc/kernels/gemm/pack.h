@@ -34,8 +34,9 @@ void transpose_block(const Transpose<T>& job) {
       const Index column = is_whole ? std::min(left, columns - kSide) : left, width = std::min(kSide, columns - column);
       const T* source = from + row * from_stride + column;
       T* target = to + column * to_stride + row;
-      if (left * sizeof(T) % kCacheLine == 0 && row + kAhead + kSide <= rows)
-        unroll<kSide>([&](auto i) PN_LAMBDA_INLINE { __builtin_prefetch(source + (kAhead + i) * from_stride); });
+      if (left * sizeof(T) % kCacheLine == 0 && row + kAhead + kSide <= rows) {
+        for (Index i = 0; i < kSide; ++i) __builtin_prefetch(source + (kAhead + i) * from_stride);
+      }
       if (is_whole) {
         transpose_square(source, from_stride, target, to_stride, kSide, kSide, AllLanes<T>{}, AllLanes<T>{});
       } else {
