@@ -10,6 +10,9 @@ namespace {
   fail<IndexError>(op, ": index ", id, " is out of range for dim ", axis, " of size ", size, " (0 to ", size - 1, ")");
 }
 
+template <Index kSize>
+constexpr std::integral_constant<Index, kSize> kStep;
+
 // Calls body(the whole's element, the picked one, its place) for all. Threads are cut across the axis, so none shares
 // an element.
 template <class T, class Id, class Body>
@@ -20,11 +23,18 @@ void visit(const char* op, const Array& whole, int axis, const Array& places, co
   const auto visit_part = [&](const Shape& part, T* big, const Id* ids, T* small) {
     const Walk<3> walk(part, {&places.strides(), &across, &picked.strides()});
     walk.runs(0, part.product(), [=, steps = walk.steps()](const auto at, Index length) {
-      for (Index i = 0; i < length; ++i) {
-        const auto id = static_cast<Index>(ids[at[0] + i * steps[0]]);
-        if (id < 0 || id >= size) refuse(op, id, axis, size);
-        body(big[at[1] + i * steps[1] + id * stride], small[at[2] + i * steps[2]], id);
-      }
+      const auto run = [=](auto id_step, auto big_step, auto small_step, auto place_step) {
+        const Id* own_ids = ids + at[0];
+        T *own_big = big + at[1], *own_small = small + at[2];
+        const Body own_body = body;  // so that what it holds stays in registers
+        for (Index i = 0, count = size; i < length; ++i) {
+          const auto id = static_cast<Index>(own_ids[i * id_step]);
+          if (id < 0 || id >= count) refuse(op, id, axis, count);
+          own_body(own_big[i * big_step + id * place_step], own_small[i * small_step], id);
+        }
+      };
+      const bool is_along_rows = steps[0] == 1 && steps[1] == 0 && steps[2] == 1 && stride == 1;
+      is_along_rows ? run(kStep<1>, kStep<0>, kStep<1>, kStep<1>) : run(steps[0], steps[1], steps[2], stride);
     });
   };
   int cut = -1;
