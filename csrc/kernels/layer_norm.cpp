@@ -38,7 +38,7 @@ PN_INLINE void normalize_rows(const LayerNorm<T> job, Index first) {
   const T* x = job.x + first * columns;
   // Sums are taken around the first value, and squares around the mean, so that a large offset costs no digits.
   std::array<T, kRows> means;
-  unroll<kRows>([&](auto row) PN_LAMBDA_INLINE { means[row] = x[row * columns]; });
+  unroll<kRows>([&](auto row) PN_LAMBDA_INLINE { means[row] = columns > 0 ? x[row * columns] : 0; });
   const auto centered = [&](Index row, Index i, auto lanes) PN_LAMBDA_INLINE {
     const Vec<T> value = lanes.load(x + row * columns + i) - means[row];
     if constexpr (std::is_same_v<decltype(lanes), AllLanes<T>>) return value;

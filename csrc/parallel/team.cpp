@@ -24,8 +24,8 @@
 namespace pn {
 namespace {
 
-constexpr std::chrono::microseconds kAwakeFor{
-    1500};  // then sleep: longer than the Python between two steps of a training loop
+// A worker then sleeps. It is longer than the Python between two steps of a training loop.
+constexpr std::chrono::microseconds kAwakeFor{1500};
 
 thread_local bool inside_part = false;
 

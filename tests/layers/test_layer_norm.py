@@ -70,3 +70,7 @@ def test_errors(call, error, message):
 
 def test_squares_that_overflow_are_not_hidden():
     assert np.isnan(nn.LayerNorm(4)(np.array([1e30, 0, 1, 2], np.float32)).numpy()).all()
+
+
+def test_rows_with_no_values():
+    assert F.layer_norm(pn.zeros(5, 0), 0).shape == (5, 0)
